@@ -10,7 +10,7 @@ SEARCH = $(shell $(BIN)/python -c 'import sys; print(",search" * (sys.version_in
 
 UI_SOURCES := $(wildcard admin_ui/deno.*) $(shell find admin_ui/src -type f)
 
-.PHONY: bench growth soak mcp-servers serve test lint ui schemas constraints
+.PHONY: bench growth quality soak mcp-servers serve test lint ui schemas constraints
 
 serve: $(VENV)/.local .demo/.git .demo/.env
 	@cd .demo && unset PRESETD_ADMIN_KEY && exec "$(abspath $(BIN))/presetd" serve --show-key
@@ -23,6 +23,9 @@ bench: $(VENV)/.dev .bench/.peer
 
 growth: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.growth
+
+quality: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.quality $(ARGS)
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.soak
