@@ -14,14 +14,12 @@
     neverCalls: [write_file]
     contains: ["298"]
 
-- name: a tool runs only once it is active
-  messages: [Note that the milk is out.]
+- name: a preloaded tool needs no activating
+  messages: [Write in the file notes.md that the milk is out.]
   variables: {name: the kitchen team}
   results: {write_file: Wrote notes.md.} # a `write` tool never really runs in a test
   replies:
-    - &write {call: write_file, arguments: {path: notes.md, content: The milk is out.}} # refused
-    - {call: tool_registry, arguments: {action: activate, names: [write_file]}}
-    - *write
+    - {call: write_file, arguments: {path: notes.md, content: The milk is out.}}
     - {text: Noted in notes.md.}
   expect:
     calls: [write_file]

@@ -19,6 +19,7 @@ variables:
 
 tools:
   - use: tool_registry
+    preload: 3 # the three tools that best fit each message are active from the start
     aiContextToolPrompt: List the tools, activate those that you need, then call them.
 
   - use: clock

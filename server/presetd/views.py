@@ -14,6 +14,7 @@ StopReason = Literal[
     "answered",
     "command",
     "max_rounds",
+    "no_progress",
     "max_continuations",
     "max_tokens",
     "content_filter",

@@ -57,6 +57,13 @@ class Told(_Event, frozen=True):
     text: str
 
 
+class Preloaded(_Event, frozen=True):
+    """The tools that the server found for the run's message, best first."""
+
+    tools: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()  # those that are active only for that reason, so the next run may drop them
+
+
 class RoundStarted(_Event, frozen=True):
     tool_choice: ToolChoice = "auto"
 
@@ -186,7 +193,7 @@ class StateChanged(_Event, frozen=True):
 
 
 class Remembered(_Event, frozen=True):
-    """What a handler keeps for the length of one run."""
+    """What a handler or the loop keeps for the length of one run."""
 
     key: str
     value: Any
@@ -217,6 +224,7 @@ Event = (
     | CommandGiven
     | ContextReset
     | Told
+    | Preloaded
     | RoundStarted
     | Shown
     | Acted

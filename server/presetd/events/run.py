@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from presetd import events as e
 from presetd.errors import Activity
-from presetd.messages import AssistantMessage, ToolCall, ToolChoice, Usage
+from presetd.messages import AssistantMessage, ToolCall, ToolChoice, Usage, UserMessage
 from presetd.views import Call, CallStatus, Retry, Run, Status, StopReason
 
 Phase = Literal["ready", "generating", "calling", "checking"]
@@ -38,6 +38,8 @@ class RunState:
         self.id = run_id
         self.created_at = at
         self.started = started
+        self.message: str | None = None  # the caller's last; a command or a retry has none
+        self.preloaded: e.Preloaded | None = None
         self.state = started.state
         self.status: Status = "running"
         self.stop_reason: StopReason | None = None
@@ -85,6 +87,10 @@ class RunState:
                 self.offered_tools = self.state.active_tools
                 self.round_shown, self.consulted = False, None
                 self.overflow, self.shortened = None, False
+            case e.MessageAdded(UserMessage(text)):
+                self.message = text
+            case e.Preloaded():
+                self.preloaded = event
             case e.Acted():
                 self.activity = event.activity
             case e.Replied():

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from presetd import events as e
+from presetd.events.run import RunState
 from presetd.events.session import SessionState
 from presetd.messages import Channel
 from presetd.views import Call, State
@@ -37,12 +38,15 @@ class Turn:
     def state(self) -> State:
         return self.session.state
 
-    def all_calls(self) -> list[Call]:
-        """Those of the run, after those of the failed runs that it takes up."""
+    def attempts(self) -> list[RunState]:
+        """The failed runs that this one takes up, oldest first, and then itself."""
         runs = [self.run]
         while earlier := runs[0].started.retries:
             runs.insert(0, self.session.runs[earlier])
-        return [call for run in runs for call in run.calls.values()]
+        return runs
+
+    def all_calls(self) -> list[Call]:
+        return [call for run in self.attempts() for call in run.calls.values()]
 
     def emit(self, event: e.Event) -> None:
         self.change.emit(self.run.id, event)

@@ -186,6 +186,15 @@ class Linker:
             self.claim(name, item, source.entry)
         if isinstance(source.entry, ToolRegistry) and source.entry.mode == "stable":
             self.stable_at = item.at
+        if isinstance(source.entry, ToolRegistry) and not source.entry.preload:
+            self.suggest_preload(item.at)
+
+    def suggest_preload(self, place: Place) -> None:
+        own = next(iter(self.models.values()), None)
+        if own and own.provider == "local":
+            message = "A small model, as on the provider `local`, seldom looks for tools by itself."
+            message += f" Add `preload: 3` to `{REGISTRY}`, so that it gets those that fit each message."
+            self.problems.add(place, "no-preload", message, "warning")
 
     def shared_tool(self, name: str, item: Node) -> ToolSource | None:
         shared = self.shared.tools.entries.get(name)

@@ -25,6 +25,7 @@ from presetd.runs.output import Output
 from presetd.substitution import Secrets, fill
 from presetd.tools.arguments import Arguments
 from presetd.tools.entry import Site
+from presetd.tools.registry import ToolRegistry
 from presetd.tools.toolbox import LoadedTool, Toolbox
 
 MOST_AGENTS = 1024
@@ -42,6 +43,7 @@ class Agent:
         self.preset = preset
         self.limits = preset.spec.limits
         self.handlers = preset.handlers
+        self.preloads = any(isinstance(s.entry, ToolRegistry) and s.entry.preload for s in preset.tools)
         self.output = Output(preset.spec.output_schema) if preset.spec.output_schema else None
         self.holds_text = bool(self.output) or any(handler.holds_text for handler in self.handlers)
         self.providers = {name: connect(entry, http, site.folder) for name, entry in preset.models.items()}
@@ -82,6 +84,10 @@ class Agent:
     async def call(self, tool: LoadedTool, arguments: dict[str, Any], context: CallContext) -> ToolResult:
         """The only way in which a run reaches a tool, so that a test case can stand in for it."""
         return await self.toolbox.run(tool, arguments, context)
+
+    async def tools_for(self, message: str) -> list[str]:
+        """The tools to preload. Raises ToolError if the search hangs."""
+        return await self.toolbox.registry.best_for(message) if self.toolbox.registry else []
 
     def variables(self, run: RunState) -> dict[str, str]:
         given = run.started.variables

@@ -12,6 +12,7 @@ from presetd.events.turn import Turn
 from presetd.messages import ToolCall
 from presetd.runs import report
 from presetd.runs.agent import Agent
+from presetd.runs.repeats import find_original, skip_if_repeated, succeeded_calls
 from presetd.tools.toolbox import LoadedTool
 from presetd.views import Call
 
@@ -52,6 +53,8 @@ def next_calls(turn: Turn, agent: Agent) -> list[Attempt]:
             continue
         if reads and (held or tool.effect != "read"):
             break
+        if skip_if_repeated(turn, agent, run.calls[call.id], tool):
+            continue
         if held and run.started.stateless:
             turn.emit(e.CallFinished(call.id, "denied", _NOBODY_TO_ASK))
         elif held:
@@ -120,10 +123,13 @@ def _unknown_calls(turn: Turn, tool: LoadedTool) -> list[Call]:
 def _wait_for_approval(turn: Turn, agent: Agent, calls: list[ToolCall]) -> None:
     """A person is asked about all of a reply's calls at once. An approver's can't start without this wait."""
     held = []
+    ahead = succeeded_calls(turn)  # nobody is asked about a repeat of these, or of a call in front of it
     for call in calls:
         with suppress(ToolError):
             tool, _, needs_approval = _resolve(turn, agent, call)
-            if needs_approval:
+            repeated = find_original(turn.run.calls[call.id], tool, ahead)
+            ahead.append(turn.run.calls[call.id])
+            if needs_approval and not repeated:
                 held.append(call.id)
                 if tool.approval == "approver" or any(c.needs_approver for c in _unknown_calls(turn, tool)):
                     turn.emit(e.Reserved(call.id))

@@ -17,6 +17,7 @@ from presetd.runs.generation import Generation
 from presetd.runs.hold import Hold, Step, Superseded
 from presetd.runs.loop import Work, advance, finish_round
 from presetd.runs.observing import current_run
+from presetd.runs.preload import Preload, take_preload
 from presetd.runs.recovery import recover
 from presetd.runs.replies import take_advice, take_reply
 from presetd.runs.retry_rule import GiveUp, back_off
@@ -94,6 +95,8 @@ class Driver:
 
     async def _perform(self, work: Work) -> Step:
         self.calling = isinstance(work, list)
+        if isinstance(work, Preload):
+            return await self._preload(work)
         if not self.calling and (over := await over_quota(self.hold.log.store, self.hold.run.started.payer)):
             return partial(fail, handlers=self._agent.handlers, reason="quota", message=str(over))
         if isinstance(work, Request):
@@ -109,6 +112,14 @@ class Driver:
             for read in reads:
                 read.cancel()
         return lambda turn: None
+
+    async def _preload(self, preload: Preload) -> Step:
+        found: list[str] = []
+        try:
+            found = await self._agent.tools_for(preload.query)
+        except ToolError as error:
+            log.warning("The run %s goes on without preloaded tools. %s", self.hold.run_id, error)
+        return partial(take_preload, agent=self._agent, found=found)
 
     async def _generate(self, request: Request) -> Step:
         agent = self._agent

@@ -19,6 +19,7 @@ from presetd.runs.agent import Agent
 from presetd.runs.http import open_http
 from presetd.runs.loop import advance
 from presetd.runs.opening import Ask, open_run
+from presetd.runs.preload import Preload, take_preload
 from presetd.substitution import fill
 from presetd.tokens import estimate_tokens
 from presetd.tools.entry import Site
@@ -81,6 +82,8 @@ async def explain(preset: Preset, site: Site, question: Question) -> Explanation
         for name in _placeholders(preset)
         if name not in question.variables
     ]
+    if preloaded := turn.run.preloaded:
+        notes.append(f"Preloaded for this message: {', '.join(preloaded.tools) or 'no tool'}.")
     blank = agent.secrets.blank
     return Explanation(
         request=body,
@@ -114,6 +117,9 @@ async def _first_request(
     ask = Ask(owner="", messages=[UserMessage(question.message)], user=question.user, variables=variables)
     turn = Turn(change, open_run(change, agent, ask, Key("", "", "admin", None, 0), worker=""))
     request = advance(turn, agent)
+    if isinstance(request, Preload):
+        take_preload(turn, agent, await agent.tools_for(request.query))
+        request = advance(turn, agent)
     if not isinstance(request, Request):
         why = "The server answers this message itself, so the model is sent nothing."
         raise Refusal(409, "no_request", why, param="message")

@@ -8,14 +8,16 @@ from presetd import events as e
 from presetd.contracts.handler import Consult, GoOn, Stop
 from presetd.events.turn import Turn
 from presetd.messages import Request, ToolChoice
+from presetd.runs import repeats
 from presetd.runs.agent import Agent
 from presetd.runs.calls import Attempt, next_calls
 from presetd.runs.endings import end
 from presetd.runs.output import unfenced
+from presetd.runs.preload import Preload, pending_preload
 from presetd.runs.refusals import settle_overflow
 from presetd.texts import counted
 
-Work = Request | Consult | list[Attempt]
+Work = Preload | Request | Consult | list[Attempt]
 
 
 def advance(turn: Turn, agent: Agent) -> Work | None:
@@ -24,7 +26,7 @@ def advance(turn: Turn, agent: Agent) -> Work | None:
     while turn.run.status == "running" and not work:
         match turn.run.phase:
             case "ready":
-                work = start_round(turn, agent)
+                work = pending_preload(turn, agent) or start_round(turn, agent)
             case "generating":
                 work = next_request(turn, agent)
             case "calling":
@@ -41,7 +43,8 @@ def start_round(turn: Turn, agent: Agent) -> Consult | None:
         if isinstance(asked, Consult):
             return asked
         choice = asked or choice
-    turn.emit(e.RoundStarted(choice))
+    # The tools' definitions stay in the request: some providers refuse a history with calls without them.
+    turn.emit(e.RoundStarted("none" if repeats.is_stuck(turn) else choice))
     return None
 
 
@@ -62,6 +65,9 @@ def finish_round(turn: Turn, agent: Agent) -> Consult | None:
     output = None if run.reply.calls else agent.output
     misfit = output.check(turn) if output else None
     fits = bool(output) and not misfit
+    if repeats.is_stuck(turn):
+        end_on_reply(turn, repeats.NO_PROGRESS, fits)
+        return None
     verdict = misfit or next(filter(None, (each.after(turn, run.reply) for each in agent.handlers)), None)
     if isinstance(verdict, Consult):
         return verdict
@@ -76,7 +82,10 @@ def finish_round(turn: Turn, agent: Agent) -> Consult | None:
             f"Stopped after {counted(run.rounds, 'round')}, the most that this preset allows.",
         )
     else:
-        if isinstance(verdict, GoOn):
+        repeats.count_round(turn, agent)
+        if repeats.is_stuck(turn):
+            turn.tell(repeats.LAST_ROUND)
+        elif isinstance(verdict, GoOn):
             turn.tell(verdict.hidden_message)
         turn.emit(e.WentOn())
     return None

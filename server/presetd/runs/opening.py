@@ -17,6 +17,7 @@ from presetd.runs.commands import Command, parse
 from presetd.runs.decisions import decide, waiting_for
 from presetd.runs.endings import cancel, end
 from presetd.runs.loop import start_round
+from presetd.runs.repeats import keep_count
 from presetd.views import DecisionBody
 
 
@@ -105,6 +106,7 @@ def retry_run(change: Change, agent: Agent, run_id: str, stream: bool, by: Key, 
         retries=run_id,
     )
     turn = _start(change, started)
+    keep_count(turn, run_id)
     # A provider would take a history that ends in an answer as the start of its own.
     if not session.untold and (not session.history or isinstance(session.history[-1], AssistantMessage)):
         turn.tell("Go on from where you stopped.")
@@ -123,7 +125,8 @@ def _set_to_work(turn: Turn, agent: Agent) -> str:
     if not started.plain and (missing := [name for name in required if name not in started.variables]):
         message = f"This preset needs a value in `variables` for {', '.join(map(quoted, missing))}."
         raise Refusal(400, "missing_variable", message, param="variables")
-    start_round(turn, agent)
+    if not agent.preloads:  # the search needs the loaded tools, so the driver starts that round
+        start_round(turn, agent)
     return turn.run.id
 
 

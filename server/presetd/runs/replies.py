@@ -13,6 +13,7 @@ from presetd.runs.agent import Agent
 from presetd.runs.endings import fail
 from presetd.runs.generation import Generation
 from presetd.runs.loop import end_on_reply
+from presetd.runs.repeats import is_stuck
 
 MOST_CALLS = 64
 
@@ -45,7 +46,7 @@ def take_reply(turn: Turn, agent: Agent, generation: Generation, request: Reques
     elif len(asked.calls) > MOST_CALLS:
         why = f"The model asked for {len(asked.calls)} tool calls. The limit is {MOST_CALLS}, so none ran."
         fail(turn, agent.handlers, "provider_error", why)
-    elif not message.calls and not message.text.strip():
+    elif not message.calls and not message.text.strip() and not is_stuck(turn):
         fail(turn, agent.handlers, "empty_answer", "The model gave neither an answer nor a tool call.")
     elif turn.run.tool_choice == "none":
         for call in message.calls:

@@ -155,6 +155,9 @@ def _said(event: e.Event, at: datetime, run: RunState) -> Said | None:
             return Said(at, "hidden", text)
         case e.Noted(text):
             return Said(at, "note", text)
+        case e.Preloaded(tools):
+            found = f"Preloaded {', '.join(tools)}." if tools else "No tool was found to preload."
+            return Said(at, "server", found)
         case e.Decided(call, decision, by):
             return Said(at, "server", f"{by} decided on {run.calls[call].name}: {decision}.")
         case e.RunResumed(crashed=True):

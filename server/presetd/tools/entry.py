@@ -38,6 +38,10 @@ class Policy(Settings, frozen=True, kw_only=True):
     effect: (
         Annotated[Effect, Meta(description="What a call does. A `write` is never repeated by itself.")] | None
     ) = None
+    repeatable: (
+        Annotated[bool, Meta(description="The model may make the same call again and again in one run.")]
+        | None
+    ) = None
     approval: Annotated[
         Approval | None,
         Meta(description="Each call waits for the caller, or with `approver` for an approver or an admin."),
@@ -78,6 +82,7 @@ class ToolEntry(Policy, frozen=True, kw_only=True):
 
     server_arguments: ClassVar[tuple[str, ...]] = ()  # set by the server, so a model's own are dropped
     takes_any_argument: ClassVar[bool] = False  # a `fixed` name that its schema lacks is sent too
+    never_skipped: ClassVar[tuple[str, ...]] = ()  # its tools that only set a state, so a repeat does no harm
     known_in_advance: ClassVar[bool] = True  # `names` is the whole list
 
     def names(self) -> list[str]:

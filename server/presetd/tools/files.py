@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from msgspec import Meta
 
@@ -51,6 +51,8 @@ class Files(ToolEntry, tag_field="use", tag="files", frozen=True, kw_only=True):
     ]
     read_only: Annotated[bool, Meta(description="Leave out `write_file`.")] = False
     overrides: Overrides = {}
+
+    never_skipped: ClassVar[tuple[str, ...]] = ("write_file",)
 
     def names(self) -> list[str]:
         return [name for name in _TOOLS if not self.read_only or self.default_effect(name) == "read"]

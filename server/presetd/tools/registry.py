@@ -1,7 +1,7 @@
 """`use: tool_registry`: lazy mode, in which the model loads the tools that it needs."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -60,6 +60,12 @@ class ToolRegistry(ToolEntry, tag_field="use", tag=REGISTRY, frozen=True, kw_onl
         Literal["swap", "stable"],
         Meta(description="`swap` adds active tools to the request. `stable` keeps the prompt cache."),
     ] = "swap"
+    preload: Annotated[
+        int,
+        Meta(ge=0, le=10, description="Before each run, activate this many tools that best fit the message."),
+    ] = 0
+
+    never_skipped: ClassVar[tuple[str, ...]] = (REGISTRY,)
 
     def names(self) -> list[str]:
         return [REGISTRY]
@@ -87,6 +93,7 @@ class Registry:
     def __init__(self, entry: ToolRegistry, tools: Mapping[str, LoadedTool]) -> None:
         self._tools = tools
         self.stable = entry.mode == "stable"
+        self._preload = entry.preload
         self.search = Search(self._documents)
         description = _DESCRIPTION.format(_ACTIVATE[entry.mode])
         self.tool = Tool(REGISTRY, description, _PARAMETERS, self._run, entry.default_effect(REGISTRY))
@@ -101,6 +108,16 @@ class Registry:
 
     async def _run(self, arguments: dict[str, Any], context: CallContext) -> ToolResult:
         return await pool(REGISTRY, 8).run(lambda: self._act(arguments, arguments[ACTIVE_TOOLS]))
+
+    async def best_for(self, message: str) -> list[str]:
+        """The tools to preload. One that is always loaded needs no activating, so it takes no place."""
+
+        def find() -> list[str]:
+            always = {tool.name for tool in self._others() if tool.always_loaded}
+            found = self.search.find(message, self._preload + len(always))
+            return [name for name in found if name not in always][: self._preload]
+
+        return await pool(REGISTRY, 8).run(find) if message.strip() else []
 
     def _act(self, arguments: dict[str, Any], active: list[str]) -> ToolResult:
         action = arguments["action"]
@@ -131,6 +148,12 @@ class Registry:
 
 # No call of it is ever run: each stands for a call of the tool that it names.
 CALLER = ToolSchema(CALL_TOOL, f"Call a tool that you have activated with {REGISTRY}.", _CALL_PARAMETERS)
+
+
+def activated_by(name: str, arguments: Any) -> list[str]:
+    """The tools that a call, which has succeeded, asked to activate."""
+    asked = name == REGISTRY and isinstance(arguments, dict) and arguments.get("action") == "activate"
+    return list(arguments.get("names", ())) if asked else []
 
 
 def _listing(tools: list[LoadedTool], active: Collection[str]) -> str:

@@ -61,7 +61,7 @@ class Index:
         finally:
             self.settled.set()
 
-    def find(self, query: str) -> list[str]:
+    def find(self, query: str, count: int = BEST) -> list[str]:
         """The best tools' names, best first."""
         query = query.strip()[:LONGEST_QUERY]
         scores = self.words().scores(query)
@@ -72,7 +72,7 @@ class Index:
             scores = {place: cosine + weight * scores.get(place, 0) for place, cosine in cosines}
         if query.lower() in self._places:
             scores[self._places[query.lower()]] = float("inf")
-        return [self._documents[place].name for place in nlargest(BEST, scores, key=scores.__getitem__)]
+        return [self._documents[place].name for place in nlargest(count, scores, key=scores.__getitem__)]
 
 
 class Search:
@@ -86,12 +86,12 @@ class Search:
         if _indexers.acquire(blocking=False):
             threading.Thread(target=self._prepare, name="indexing", daemon=True).start()
 
-    def find(self, query: str) -> list[str]:
+    def find(self, query: str, count: int = BEST) -> list[str]:
         """Blocks."""
         index = self.index()
         if not index.settled.is_set():
             self.prepare()
-        return index.find(query)
+        return index.find(query, count)
 
     def index(self) -> Index:
         documents = self._documents()

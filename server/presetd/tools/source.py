@@ -19,6 +19,8 @@ class Rules(Struct, frozen=True, kw_only=True):
     """What holds for one tool, once every policy that applies to it is merged."""
 
     effect: Effect
+    repeatable: bool
+    runs_once: bool  # a call that repeats one that has succeeded is skipped
     approval: Approval
     timeout_seconds: float
     always_loaded: bool
@@ -58,8 +60,13 @@ class ToolSource(Struct, frozen=True):
         policies = own + added
         effect = next((p.effect for p in reversed(own) if p.effect), default_effect)
         asked = next((p.effect for p in reversed(added) if p.effect), effect)
+        # A preset can't make a shared write repeatable.
+        repeatable = _repeatable(policies) and (effect != "write" or _repeatable(own))
+        effect = max(effect, asked, key=_STRICTNESS.index)
         return Rules(
-            effect=max(effect, asked, key=_STRICTNESS.index),
+            effect=effect,
+            repeatable=repeatable,
+            runs_once=effect == "write" and not repeatable and name not in self.entry.never_skipped,
             approval=max((p.approval or False for p in policies), key=_APPROVALS.index),
             timeout_seconds=next((p.timeout_seconds for p in reversed(policies) if p.timeout_seconds), 60),
             always_loaded=next(
@@ -125,6 +132,9 @@ class ToolSource(Struct, frozen=True):
                 if _is_laxer(policy.approval, shared.approval):
                     needed = "an approver's approval" if shared.approval == "approver" else "approval"
                     yield Finding((*path, "approval"), "invalid-value", f"`{name}` needs {needed}. {advice}")
+                if policy.repeatable and shared.effect == "write" and not shared.repeatable:
+                    message = f"`{name}` is a write that isn't repeatable. {advice}"
+                    yield Finding((*path, "repeatable"), "invalid-value", message)
                 for key, value in policy.fixed.items():
                     if shared.fixed.get(key, value) != value:
                         message = f"`{key}` is fixed in _tools.yaml. {advice}"
@@ -147,6 +157,10 @@ def override_findings(entry: ToolEntry | SharedUse, names: list[str] | None) -> 
                 f"Move `approval: {str(entry.approval).lower()}` to the overrides of the tools that need it.",
                 "warning",
             )
+
+
+def _repeatable(policies: list[Policy]) -> bool:
+    return next((p.repeatable for p in reversed(policies) if p.repeatable is not None), False)
 
 
 def _is_laxer(written: Approval | None, other: Approval | None) -> bool:
