@@ -1,11 +1,9 @@
 """`preload` on the registry, searching by words alone."""
 
-import json
 
 import pytest
 
-from tests.support.client import ok
-from tests.support.provider import call, error, say
+from tests.support.provider import call, say
 
 TOOLS = {
     "send_mail": "Send a letter by mail.",

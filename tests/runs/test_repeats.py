@@ -4,8 +4,7 @@ import pytest
 
 from tests.support import clerk
 from tests.support.clerk import ANSWER, ending, statuses
-from tests.support.client import ok
-from tests.support.provider import call, calls, error, say
+from tests.support.provider import call, say
 
 STUCK = ("incomplete", "no_progress")
 
