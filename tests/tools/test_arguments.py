@@ -15,9 +15,10 @@ CHAIN = {"type": "object", "properties": {"head": {"$ref": "#/$defs/node"}}, "$d
         ('{"total": "\ud800"}', "not valid JSON"),
         ("[" * 100_000, "not valid JSON"),
         ("[1]", "must be a JSON object"),
-        ("null", "must be a JSON object"),
+        ("null", "'total' is a required property"),
+        ('"{\\"total\\": 1"', "not valid JSON"),
         ("", "'total' is a required property"),
-        ('{"total": "12"}', "total: '12' is not of type 'number'"),
+        ('{"total": "12,5"}', "total: '12,5' is not of type 'number'"),
     ],
     ids=lambda value: ascii(value[:20]),
 )

@@ -13,7 +13,7 @@ METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 @pytest.mark.parametrize("method", [None, "put", "PATCH"])
 async def test_other_arguments_are_the_json_body(bench, service, method):
-    box = await bench.load(service.tool("/items/{id}", ["id"], method=method))
+    box = await bench.load(service.tool("/items/{id}", ["id", "total", "note"], method=method))
     assert await bench.call("t", {"id": 7, "total": 1.5, "note": None}) == "Done"
     [sent] = service.requests
     assert (sent.method, sent.target) == ((method or "POST").upper(), "/items/7")
@@ -23,7 +23,7 @@ async def test_other_arguments_are_the_json_body(bench, service, method):
 
 @pytest.mark.parametrize(("method", "effect"), [("get", "read"), ("DELETE", "write")])
 async def test_other_arguments_are_the_query(bench, service, method, effect):
-    box = await bench.load(service.tool("/items?v=2", method=method))
+    box = await bench.load(service.tool("/items?v=2", ["q", "tag", "all", "none", "in"], method=method))
     await bench.call("t", {"q": "a b&c=ü", "tag": ["x", 1], "all": True, "none": None, "in": {"a": 1}})
     [sent] = service.requests
     assert sent.target == "/items?v=2&q=a%20b%26c%3D%C3%BC&tag=x&tag=1&all=true&in=%7B%22a%22%3A1%7D"
@@ -74,7 +74,7 @@ async def test_variables_are_escaped_for_their_place(bench, service, monkeypatch
 
 
 async def test_an_argument_cannot_replace_a_written_query_value(bench, service):
-    await bench.load(service.tool("/?user={{ user }}", method="GET"))
+    await bench.load(service.tool("/?user={{ user }}", ["user"], method="GET"))
     assert "leave out user" in await bench.error("t", {"user": "bob"}, user="ann")
     assert not service.requests
 

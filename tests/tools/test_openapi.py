@@ -191,7 +191,7 @@ async def test_a_base_that_lists_its_subtypes_can_be_validated(bench, service, l
     cat = {"allOf": [ref("Pet"), {"properties": {"friend": {"allOf": [ref("Cat"), {"minProperties": 1}]}}}]}
     await load(body(ref("Pet")), schemas={"Pet": pet, "Cat": cat})
     await bench.call("t", {"body": {"kind": "cat", "friend": {"kind": "cat"}}})
-    assert "don't fit" in await bench.error("t", {"body": {"kind": "cat", "friend": {"kind": 1}}})
+    assert "don't fit" in await bench.error("t", {"body": {"kind": "cat", "friend": {"kind": [1]}}})
 
 
 async def test_references_that_double_at_each_level_stay_small(load):

@@ -88,7 +88,7 @@ async def test_what_is_always_loaded_stays_so(lazy, action):
         ({}, "takes 1 to 10"),
         ({"names": []}, "takes 1 to 10"),
         ({"names": ["send", "a_b"] * 5 + ["send"]}, "takes 1 to 10"),
-        ({"names": "send"}, "not of type 'array'"),
+        ({"names": "send, a_b"}, "not of type 'array'"),
         ({"names": ["send", "a_b", "sned"]}, 'no tool named "sned". The nearest names: send'),
     ],
 )

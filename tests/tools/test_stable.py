@@ -99,7 +99,7 @@ def test_a_bad_call_runs_nothing_and_says_why(serve, provider):
         ('{"name": "pay", ', "not valid JSON"),
         ({}, "'name' is a required"),
         ({"name": "pay", "total": 5}, "'total' was unexpected"),
-        ({"name": "pay", "arguments": '{"total": 5}'}, "not of type 'object'"),
+        ({"name": "pay", "arguments": '{"total": 5'}, "not of type 'object'"),
         ({"name": "pay", "arguments": {"total": "x"}}, "not of type 'integer'"),
         ({"name": "pya"}, "The nearest names: pay"),
         ({"name": "current_time"}, "not active"),

@@ -27,3 +27,4 @@ class Tool(Struct, frozen=True):
     parameters: dict[str, Any]
     run: Callable[[dict[str, Any], CallContext], Awaitable[ToolResult]]
     effect: Effect = "write"
+    hidden: tuple[str, ...] = ()  # names that the tool sets itself, so a model's own are dropped

@@ -1,7 +1,7 @@
 """A tool's parameter schema, and the arguments that a model writes for it."""
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from referencing.jsonschema import DRAFT202012
 
 from presetd.errors import ToolError
 from presetd.settings import Finding
+from presetd.tools.coercion import Coercion
 from presetd.tools.metaschema import check_schema
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ class Arguments:
 
     def __init__(self, parameters: dict[str, Any], hidden: Collection[str] = ()) -> None:
         self._hidden = {*_NEVER_FROM_A_MODEL, *hidden}
-        self.schema = self._without_hidden(_unwrapped(parameters) if hidden else parameters)
+        self._own = self._without_hidden(_unwrapped(parameters) if hidden else parameters)
+        self.schema = dict(self._own)
         self.schema.setdefault("type", "object")
         # Some providers refuse an object schema without `properties`.
         self.schema.setdefault("properties", {})
@@ -51,26 +53,50 @@ class Arguments:
         return shown
 
     def parse(self, text: str) -> dict[str, Any]:
-        try:
-            value = msgspec.json.decode(text.strip() or "{}")
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise ToolError(
-                f"The arguments are not valid JSON ({error}), so nothing ran. You sent: {_excerpt(text)}"
-            ) from None
-        if not isinstance(value, dict):
-            raise ToolError(
-                f"The arguments must be a JSON object, so nothing ran. You sent: {_excerpt(text)}"
-            )
-        arguments = self.visible(value)
+        """The arguments that the tool gets. Raises ToolError unless they fit its schema."""
+        arguments = self._read(text)[1]
         if faults := faults_of(self._validator, arguments):
             raise ToolError(f"The arguments don't fit the schema, so nothing ran. {'; '.join(faults)}")
         return arguments
 
-    def visible(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Many services ignore the case of a name, so `Owner` goes where `owner` is hidden."""
+    def as_sent(self, text: str) -> str:
+        """What `parse` gives, as JSON. Text that needs no change, or can't be read, stays as it is."""
+        with suppress(ToolError, RecursionError):
+            written, arguments = self._read(text)
+            # Compared as JSON, since Python holds 5.0 and 5 to be equal.
+            if (sent := msgspec.json.encode(arguments)) != msgspec.json.encode(written):
+                return sent.decode()
+        return text
+
+    def _read(self, text: str) -> tuple[Any, dict[str, Any]]:
+        """The JSON as it is written, and the coerced arguments."""
+        coercion = Coercion(self._own, self._validator)
+        try:
+            value = written = coercion.decode(text.strip() or "null")
+            if isinstance(value, str):  # encoded twice
+                value = coercion.decode(value.strip() or "{}")
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise ToolError(
+                f"The arguments are not valid JSON ({error}), so nothing ran. You sent: {_excerpt(text)}"
+            ) from None
+        if value is None or value == []:
+            value = {}
+        if not isinstance(value, dict):
+            raise ToolError(
+                f"The arguments must be a JSON object, so nothing ran. You sent: {_excerpt(text)}"
+            )
+        with _checking():
+            return written, coercion.arguments(self._visible(value))
+
+    def _visible(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Many services read `Owner` and `owner[]` as `owner`, so they go where that is hidden."""
         hidden = {name.casefold() for name in self._hidden}
-        own = self.schema["properties"]
-        return {k: v for k, v in arguments.items() if k in own or k.casefold() not in hidden}
+        own = declared(self._own)
+        return {
+            name: value
+            for name, value in arguments.items()
+            if name in own or hidden.isdisjoint((name.casefold(), name.casefold().partition("[")[0].strip()))
+        }
 
     @cached_property
     def _validator(self) -> Validator:
@@ -82,13 +108,19 @@ def validator_of(schema: dict[str, Any]) -> Validator:
     return validator_for(schema, Draft202012Validator)(schema, registry=Registry())
 
 
-def faults_of(validator: Validator, value: Any) -> list[str]:
+@contextmanager
+def _checking() -> Iterator[None]:
     try:
-        errors = [best_match([e]) for e in islice(validator.iter_errors(value), _MOST_FAULTS)]
+        yield
     except Unresolvable as error:
         raise ToolError(f"The tool's schema refers to {error.ref}, which is not part of it.") from None
     except (RecursionError, OverflowError):
         raise ToolError("The arguments are too deeply nested or too large to check.") from None
+
+
+def faults_of(validator: Validator, value: Any) -> list[str]:
+    with _checking():
+        errors = [best_match([e]) for e in islice(validator.iter_errors(value), _MOST_FAULTS)]
     return [
         f"{error.json_path.removeprefix('$.')}: " * bool(error.absolute_path) + _excerpt(error.message)
         for error in errors

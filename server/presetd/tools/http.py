@@ -12,7 +12,7 @@ from presetd.contracts.tool import CallContext, Effect, Tool, ToolResult
 from presetd.settings import Finding, Reads, form_field
 from presetd.substitution import expand
 from presetd.tools import url
-from presetd.tools.arguments import schema_findings
+from presetd.tools.arguments import declared, schema_findings
 from presetd.tools.entry import Site, ToolEntry
 
 if TYPE_CHECKING:
@@ -89,7 +89,11 @@ class HttpTool(ToolEntry, tag_field="type", tag="http", frozen=True, kw_only=Tru
             headers = call_headers(self.headers, context)
             return ToolResult(await send(method, target, headers, body))
 
-        return [Tool(self.name, self.description, self.parameters, run, self.default_effect(self.name))]
+        # Many services merge the query and the body, so neither may bring a second `customer`.
+        hidden = tuple(url.query_names(self.url) - declared(self.parameters).keys())
+        return [
+            Tool(self.name, self.description, self.parameters, run, self.default_effect(self.name), hidden)
+        ]
 
 
 def call_headers(written: dict[str, str], context: CallContext) -> dict[str, str]:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
-import msgspec
 from msgspec.structs import asdict, replace
 
 from presetd.contracts.tool import CallContext, Tool, ToolResult
@@ -134,7 +133,9 @@ class Toolbox:
             rules = source.rules(tool.name, tool.effect)
             if name == REGISTRY or not self.lazy:
                 rules = replace(rules, always_loaded=True)
-            arguments = Arguments(tool.parameters, [*source.entry.server_arguments, *rules.fixed])
+            arguments = Arguments(
+                tool.parameters, [*source.entry.server_arguments, *tool.hidden, *rules.fixed]
+            )
             fixed = Fixed(source.entry, tool.parameters, rules.fixed)
             schema = ToolSchema(name, tool.description, arguments.schema)
             self._tools[name] = LoadedTool(
@@ -164,18 +165,16 @@ class Toolbox:
         return self.registry.schemas(active) if self.registry else ""
 
     def meant(self, call: ToolCall) -> ToolCall:
-        """The call that a model's call stands for: without `call_tool` around it, and without what is fixed.
+        """The call as it is stored, shown and sent: coerced, without `call_tool` or what is fixed.
 
         One that can't be read stays as it is, and `resolve` says why.
         """
-        with suppress(ToolError, msgspec.DecodeError, UnicodeError, RecursionError):
-            if self.stable and call.name == CALL_TOOL:
+        if self.stable and call.name == CALL_TOOL:
+            with suppress(ToolError, RecursionError):
                 inner = _ENVELOPE.parse(call.arguments)
                 call = ToolCall(call.id, inner["name"], as_text(inner.get("arguments", {})))
-            if (tool := self._tools.get(call.name)) and tool.fixed:
-                sent = msgspec.json.decode(call.arguments, type=dict[str, Any])
-                if (kept := tool.arguments.visible(sent)) != sent:
-                    call = replace(call, arguments=as_text(kept))
+        if tool := self._tools.get(call.name):
+            call = replace(call, arguments=tool.arguments.as_sent(call.arguments))
         return call
 
     def all(self) -> list[LoadedTool]:

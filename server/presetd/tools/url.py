@@ -73,6 +73,11 @@ def origin(url: str) -> str:
     return re.split(r"(?<![:/])[/?#]", url.lower(), maxsplit=1)[0]
 
 
+def query_names(template: str) -> set[str]:
+    """The names that a template's own query sets."""
+    return set(parse_qs(_PLACEHOLDER.sub("", template).partition("?")[2], keep_blank_values=True))
+
+
 def with_query(url: str, arguments: dict[str, Any]) -> str:
     written = urlsplit(url).query
     # Many servers take the last of two values, which would let the model replace `?user={{ user }}`.
