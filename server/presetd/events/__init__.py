@@ -152,6 +152,7 @@ class CallFinished(_Event, frozen=True):
     call: str
     status: CallStatus
     result: str | None = None
+    repeat_of: str | None = None  # the earlier call for which this one was skipped
 
 
 class Decided(_Event, frozen=True):

@@ -28,7 +28,7 @@ import {
 const TELLING = ["name", "function", "spec", "command", "url", "root", "model"];
 
 /** A tool's rarer keys. They come last, and stay folded while none of them is set. */
-const RARE = ["include", "exclude", "prefix", "alwaysLoaded", "fixed", "examples", "overrides"];
+const RARE = ["include", "exclude", "prefix", "repeatable", "alwaysLoaded", "fixed", "examples", "overrides"];
 
 const singular = (label: string) => label.toLowerCase().replace(/s$/, "");
 

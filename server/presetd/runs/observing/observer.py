@@ -175,7 +175,7 @@ class Observer:
         leg.calls[started.call] = at
 
     def _finish_call(self, leg: Leg, at: float, finished: e.CallFinished) -> None:
-        known = finished.call in leg.run.attempts or finished.status == "denied"
+        known = finished.call in leg.run.attempts or finished.status == "denied" or finished.repeat_of
         tool = leg.run.calls[finished.call].name if known else NO_TOOL
         status = "repeated" if finished.status == "pending" else finished.status
         call = Called(leg.calls.pop(finished.call, None), at, finished.call, tool, status)
