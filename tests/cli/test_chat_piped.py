@@ -88,7 +88,7 @@ def test_a_signal_cancels_the_run(site, provider, how):
         (["--key", "k"], "Hi", "give --url too"),
         (["--presets", "nowhere"], "Hi", "presetd init"),
         ([], " \n", "The input is empty"),
-        ([], b"\xff", "not UTF-8"),
+        ([], b"\x89PNG\0", "not text"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(site, monkeypatch, arguments, given, message):

@@ -37,8 +37,12 @@ def test_a_line_that_is_no_setting_is_named_and_the_others_hold(explain):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-def test_another_encoding_is_refused(explain, encoding):
-    done = explain(("WHICH=m" if encoding == "utf-16-le" else "WHICH=für").encode(encoding))
+def test_a_file_saved_on_windows_is_read(explain, encoding):
+    assert model(explain("WHICH=für\r\n".encode(encoding))) == "für"
+
+
+def test_binary_data_is_refused(explain):
+    done = explain(b"PK\3\4\0\xff")
     assert done.returncode == 1 and "Save it as UTF-8" in done.stderr
 
 

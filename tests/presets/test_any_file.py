@@ -6,6 +6,7 @@ import random
 import re
 from pathlib import Path
 
+from presetd import charsets
 from presetd.presets.checker import restore
 from presetd.presets.schema import schemas
 from tests.presets.files import MODELS, SITE, report
@@ -113,7 +114,7 @@ class Writer:
 
 def assert_sound(source):
     """As a preset, as each shared file and as a test file."""
-    lines = re.split(r"\r\n?|\n", source.decode("utf-8-sig", "replace"))
+    lines = re.split(r"\r\n?|\n", charsets.shown(source))
     for name, found in (
         ("clerk.yaml", report(source)),
         ("_models.yaml", report("", models=source)),

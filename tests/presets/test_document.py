@@ -1,6 +1,6 @@
 import pytest
 
-from tests.presets.files import http, many_tools, places, problem, report, served
+from tests.presets.files import MODELS, http, many_tools, places, problem, report, served
 
 CLEAN = "title: Clerk\nsystemPrompt: |\n  Größe\n  two\ntools:\n  - clock\n"
 
@@ -54,18 +54,20 @@ def test_a_pasted_line_separator_ends_no_line():
     assert problem("title: a\u2028b\nnope: 1").line == 2
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_file_saved_on_windows_gives_the_same_revision(encoding):
+    text = "title: Müller;12,50 €\r\n"
+    preset = served(text.encode(encoding), models=MODELS.encode(encoding))
+    assert (preset.spec.title, preset.revision) == ("Müller;12,50 €", served(text).revision)
+
+
 @pytest.mark.parametrize(
-    ("source", "place"),
-    [
-        ("model: default\ntitle: café".encode("latin-1"), (2, 11)),
-        (b"\xef\xbb\xbftitle: \xe9", (1, 8)),
-        ("title: x".encode("utf-16"), (1, 1)),
-    ],
+    ("source", "place"), [(b"PK\3\4\0\xff", (1, 1)), ("\ntitle: üü".encode()[:-1], (2, 9))]
 )
-def test_bytes_that_are_not_utf_8_are_named(source, place):
+def test_bytes_that_are_not_text_are_named(source, place):
     found = problem(source)
     assert places([found]) == [(*place, "yaml-syntax")]
-    assert "not UTF-8" in found.message
+    assert "not text in UTF-8" in found.message
 
 
 def test_anchors_and_merge_keys_work():

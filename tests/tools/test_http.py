@@ -221,10 +221,26 @@ async def test_a_response_past_the_limit_is_refused(bench, service, packed):
         (b"K\xf6ln", "text/plain; charset=latin-1", "Köln"),
         ("Köln".encode(), "text/plain; charset=nonsense", "Köln"),
         (b"\xef\xbb\xbf{}", "application/octet-stream", "{}"),
+        ("Müller;12,50 €".encode("cp1252"), "text/csv", "Müller;12,50 €"),
+        ("Müller;12,50 €".encode("utf-16"), "application/octet-stream", "Müller;12,50 €"),
+        ("12 €".encode("cp1252"), "text/csv; charset=ISO-8859-1", "12 €"),
+        ("Привет".encode("cp1251"), "text/csv; charset=windows-1251", "Привет"),
         (b"x" * 50_000, "text/plain", "x" * 50_000),
         (b"", "text/plain", "HTTP 200 OK"),
     ],
-    ids=["png", "pdf", "latin-1", "unknown charset", "bom", "longest uncut", "empty"],
+    ids=[
+        "png",
+        "pdf",
+        "latin-1",
+        "unknown charset",
+        "bom",
+        "1252",
+        "utf-16",
+        "euro",
+        "1251",
+        "longest uncut",
+        "empty",
+    ],
 )
 async def test_a_body_is_text_or_is_described(bench, service, body, media_type, text):
     service.answer = {"body": body, "headers": {"Content-Type": media_type}}

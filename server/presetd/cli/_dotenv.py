@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 from dotenv.parser import parse_stream
 
+from presetd import charsets
 from presetd.presets.problems import printable
 
 FILE = Path(".env")
@@ -16,7 +17,7 @@ FILE = Path(".env")
 def load_dotenv() -> None:
     """A variable that is set already stays. No message quotes a value, which may be a secret."""
     values = {}
-    for binding in parse_stream(io.StringIO(_text())):
+    for binding in parse_stream(io.StringIO(_text(), newline=None)):
         if binding.error:
             text = binding.original.string
             line = binding.original.line + text[: -len(text.lstrip())].count("\n")
@@ -36,15 +37,14 @@ def load_dotenv() -> None:
 
 
 def _text() -> str:
-    advice = "Can't read .env, as it is not UTF-8 text. Save it as UTF-8."
     try:
-        text = FILE.read_text("utf-8-sig")
+        text = charsets.intact(FILE.read_bytes())
     except (FileNotFoundError, IsADirectoryError):  # a virtual environment is often called .env
         return ""
     except OSError as error:
         raise click.ClickException(f"Can't read .env: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise click.ClickException(advice) from None
-    if "\0" in text:  # UTF-16 without a byte order mark
-        raise click.ClickException(advice)
+    if text is None:
+        raise click.ClickException(
+            f"Can't read .env, as it is not text in {charsets.DETECTED}. Save it as UTF-8."
+        )
     return text

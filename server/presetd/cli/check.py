@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 from rich.cells import cell_len
 
+from presetd import charsets
 from presetd.cli._connect import Listed, with_loading
 from presetd.cli._options import database_option, presets_option
 from presetd.presets.catalogue import site_of
@@ -118,7 +119,7 @@ def _check_folder(
         problems = [problem for problem in problems if problem.file in asked or problem in used]
     faulty = {problem.file for problem in problems}
     lines = {
-        name: LINE_BREAK.split(source.decode("utf-8-sig", "replace"))
+        name: LINE_BREAK.split(charsets.shown(source))
         for name, source in files.items()
         if name in faulty and isinstance(source, bytes)
     }

@@ -4,6 +4,7 @@ import re
 
 import yaml
 
+from presetd import charsets
 from presetd.presets.nodes import Place
 
 MAX_BYTES = 1024 * 1024
@@ -37,11 +38,13 @@ def text_of(source: bytes | OSError) -> str:
         raise Unreadable((1, 1), "invalid-value", f"The file can't be read: {source.strerror}.")
     if len(source) > MAX_BYTES:
         raise Unreadable((1, 1), "too-large", "The file is larger than 1 MB, the limit. Shorten it.")
-    try:
-        text = source.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        message = f"The file is not UTF-8 (byte 0x{error.object[error.start]:02X}). Save it as UTF-8."
-        raise Unreadable(_end_of(error.object[: error.start].decode()), "yaml-syntax", message) from error
+    decoded = charsets.decode(source)
+    if decoded is None or decoded.damaged_at is not None:
+        place = _end_of(decoded.text[: decoded.damaged_at]) if decoded else (1, 1)
+        raise Unreadable(
+            place, "yaml-syntax", f"The file is not text in {charsets.DETECTED}. Save it as UTF-8."
+        )
+    text = decoded.text
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
         message = (
             f"YAML doesn't allow the control character U+{ord(control[0]):04X}. "

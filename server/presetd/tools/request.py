@@ -1,13 +1,16 @@
 """One HTTP request of a tool: sent at most once, and known to have failed only when that is certain."""
 
+import asyncio
 from typing import Any
 
 import aiohttp
 from yarl import URL
 
+from presetd import charsets
 from presetd.errors import ToolError, UnknownOutcome
 from presetd.tools.results import MAY_HAVE_HAPPENED, MOST_BYTES, SIZE_LIMIT, describe_binary
 
+_BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=10)  # the tool's own timeout bounds the rest
 
 
@@ -79,12 +82,10 @@ async def _read(response: aiohttp.ClientResponse) -> str | None:
         data += chunk
         if len(data) > MOST_BYTES:
             return None
-    try:
-        text = data.decode(response.charset or "utf-8", "replace")
-    except (LookupError, ValueError):
-        text = data.decode("utf-8", "replace")
     media_type = response.content_type
-    says_text = media_type.startswith("text/") or media_type.endswith(("json", "xml"))
-    if "\0" in text or ("\ufffd" in text and not says_text):
+    decoded = await asyncio.to_thread(charsets.decode, bytes(data), charsets.declared(response.charset))
+    # Binary data may happen to be valid Windows-1252, or be labelled with a charset by default.
+    doubtful = decoded and (decoded.damaged_at is not None or decoded.encoding == "cp1252")
+    if decoded is None or (doubtful and media_type.startswith(_BINARY) and not media_type.endswith("xml")):
         return describe_binary(len(data), media_type)
-    return text.removeprefix("\ufeff")
+    return decoded.text

@@ -108,7 +108,7 @@ def test_a_shared_file_that_would_break_a_preset_says_which(server):
 def test_a_yml_file_a_link_and_other_bytes_stay_what_they_are(site, server):
     (site.root / "real.yml").write_bytes(b"title: caf\xe9\n")
     (site.folder / "old.yml").symlink_to("../real.yml")
-    assert "UTF-8" in read(server, "old")["problems"][0]["message"]
+    assert read(server, "old")["source"] == "title: café\n"
     ok(save(server, "title: café\n", "old"))
     assert (site.folder / "old.yml").is_symlink() and not (site.folder / "old.yaml").exists()
     assert git(site.root, "show", "HEAD:real.yml") == "title: café"

@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 
 import click
 
+from presetd import charsets
 from presetd import views as v
 from presetd.cli._text import inert, stray_output
 from presetd.cli.chat import questions
@@ -21,10 +22,10 @@ def read_message() -> str:
     data = sys.stdin.buffer.read(LARGEST_BODY + 1)
     if len(data) > LARGEST_BODY:
         raise click.ClickException(f"A message may have {LARGEST_BODY >> 20} MB.")
-    try:
-        message = data.decode("utf-8-sig").replace("\r\n", "\n").strip("\n")
-    except UnicodeError:
-        raise click.ClickException("The input is not UTF-8 text.") from None
+    text = charsets.intact(data)
+    if text is None:
+        raise click.ClickException(f"The input is not text in {charsets.DETECTED}.")
+    message = text.replace("\r\n", "\n").strip("\n")
     if not message.strip():
         raise click.ClickException("The input is empty. Pipe a message in, or run this on a terminal.")
     return message

@@ -7,6 +7,7 @@ from typing import Any
 from litestar import Response, delete, get, put
 from msgspec import Struct
 
+from presetd import charsets
 from presetd.errors import Refusal
 from presetd.presets.catalogue import no_such_preset
 from presetd.presets.document import read
@@ -120,7 +121,7 @@ async def write(
 def text_or_none(content: bytes | OSError | None) -> str | None:
     if content is None:
         return None
-    return content.decode(errors="replace") if isinstance(content, bytes) else ""
+    return charsets.shown(content) if isinstance(content, bytes) else ""
 
 
 def base_or_none(content: bytes | OSError | None) -> str | None:
