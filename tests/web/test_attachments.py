@@ -48,6 +48,29 @@ def test_files_reach_the_model_and_are_only_described_to_readers(site, provider)
     assert ok(server.get(f"/admin/api/runs/{run['id']}/requests/1"))["body"] == provider.requests[0]
 
 
+def test_files_are_taken_as_other_systems_save_label_and_name_them(site, provider):
+    row = "Müller;12,50 €"
+    sent = [
+        ("application/vnd.ms-excel", row.encode("cp1252"), "C:\\fakepath\\Mu\u0308ller.csv"),
+        ("text/csv", row.encode("utf-16"), ""),
+        ("", row.encode("utf-16-be"), ""),
+        ("video/mp2t", row.encode(), "src/a.ts"),
+        ('text/csv; Charset="ISO-8859-15"', row.encode("iso-8859-15"), ""),
+        ("application/octet-stream", b"%PDF-1.7", ""),
+        ("image/x-png", base64.b64decode(PNG), ""),
+        ("image/png", b"\xff\xd8\xff\xe0", ""),
+    ]
+    files = [{"media_type": kind, "data": b64(data).rstrip("="), "name": name} for kind, data, name in sent]
+    provider.script(say("Seen."))
+    server = site.serve()
+    server.chat("Look", session="s", attachments=files)
+
+    assert str(provider.requests[0]).count(row) == 5
+    stored = server.session("s")["messages"][0]["attachments"]
+    assert [file["media_type"] for file in stored[5:]] == ["application/pdf", "image/png", "image/jpeg"]
+    assert [file["name"] for file in stored if file["name"]] == ["Müller.csv", "src/a.ts"]
+
+
 def test_an_openai_clients_parts_reach_the_model(site, provider):
     provider.script(say("Seen."))
     bare = {"type": "file", "file": {"filename": "b.pdf", "file_data": PDF}}
@@ -59,6 +82,8 @@ def test_what_cannot_be_sent_is_refused_by_name(site, provider):
     server = site.serve()
     for change, words in [
         ({"media_type": "audio/wav"}, "audio/wav"),
+        ({"media_type": "application/vnd.ms-excel", "data": b64(b"\xd0\xcf\x11\xe0\0\0")}, "ms-excel"),
+        ({"media_type": "text/csv; charset=utf-8", "data": b64(b"M\xfcller")}, "not text in UTF-8"),
         ({"data": "not base64!"}, "not valid base64"),
         ({"data": "é"}, "not valid base64"),
         ({"data": ""}, "is empty"),

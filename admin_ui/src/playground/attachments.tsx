@@ -6,18 +6,13 @@ import { toast } from "../components/toast.tsx";
 /** As base64, this much stays within the server's 20 MB for a request. */
 const MOST_BYTES = 14_000_000;
 
-/** The browser's own types for text files are unreliable: `.csv` may be Excel's, and `.ts` a video. */
-function mediaType({ type }: File): string {
-  return /^(image\/|text\/|application\/pdf$)/.test(type) ? type : "text/plain";
-}
-
 export function encoded(file: File): Promise<{ media_type: string; data: string; name: string }> {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onerror = () => reject(new Error(`${file.name} can't be read. Attach it again.`));
     reader.onload = () =>
       resolve({
-        media_type: mediaType(file),
+        media_type: file.type,
         data: String(reader.result).split(",")[1] ?? "",
         name: file.name,
       });

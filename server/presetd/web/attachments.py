@@ -1,7 +1,10 @@
 """Reads the files that come with a message."""
 
 import base64
+import re
+import unicodedata
 
+from presetd import charsets
 from presetd.errors import Refusal
 from presetd.messages import Attachment
 from presetd.presets.problems import printable, quoted
@@ -9,35 +12,64 @@ from presetd.presets.problems import printable, quoted
 MOST_ATTACHMENTS = 100
 LONGEST_NAME = 255
 
-_BINARY = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
-_ALIASES = {"image/jpg": "image/jpeg"} | dict.fromkeys(
-    ("application/json", "application/xml", "application/yaml", "application/x-yaml"), "text/plain"
-)
+_SIGNATURES = {
+    "image/png": re.compile(rb"\x89PNG\r\n"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
+    "application/pdf": re.compile(rb"%PDF-"),
+}
+_CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 
 
 def attachment(media_type: str, data: str, name: str | None, where: str) -> Attachment:
-    """In the one form that every provider is given. `where` is its place in the request."""
-    kind = media_type.partition(";")[0].strip().lower()
-    kind = _ALIASES.get(kind, kind)
-    name = " ".join((name or "").split())[:LONGEST_NAME]
-    if kind not in _BINARY and not (kind.startswith("text/") and len(kind) < 100 and kind.isprintable()):
-        message = (
-            f"`{where}` has the type {quoted(media_type[:80])}, which is not supported. "
-            "Send a PNG, JPEG, GIF or WebP image, a PDF or text."
-        )
-        raise Refusal(400, "unsupported_attachment", printable(message), param=where)
+    """In the one form that every provider is given. `where` is its place in the request.
+
+    Systems label the same file in many ways, such as a CSV file as Excel's, so its content decides.
+    """
+    label, name = media_type.partition(";")[0].strip().lower(), _clean_name(name or "")
     try:
-        content = base64.b64decode("".join(data.split()), validate=True)
+        packed = "".join(data.split()).rstrip("=")
+        content = base64.b64decode(packed + "=" * (-len(packed) % 4), altchars=b"-_", validate=True)
     except ValueError:
         raise invalid(where, "is not valid base64") from None
-    if kind not in _BINARY:
-        try:
-            content = content.decode("utf-8-sig").encode()
-        except UnicodeError:
-            raise invalid(where, printable(f"({name or kind}) is not text in UTF-8")) from None
+    kind = _binary_kind(label, content)
+    if kind is None:
+        kind = label if re.fullmatch(r"text/[\w.+-]{1,90}", label) else "text/plain"
+        content = _text(content, media_type, name, where).encode()
     if not content:
         raise invalid(where, "is empty")
     return Attachment(kind, base64.b64encode(content).decode(), name)
+
+
+def _clean_name(name: str) -> str:
+    """Some Windows clients send the whole path, and macOS writes `ü` as two characters."""
+    if re.match(r"[A-Za-z]:\\|\\\\", name):
+        name = name.rpartition("\\")[2]
+    return unicodedata.normalize("NFC", " ".join(name.split())[:LONGEST_NAME])
+
+
+def _binary_kind(label: str, content: bytes) -> str | None:
+    if label.startswith(("text/", "audio/", "video/")):
+        return None
+    found = (kind for kind, signature in _SIGNATURES.items() if signature.match(content))
+    return next(found, label if label in _SIGNATURES else None)
+
+
+def _text(content: bytes, media_type: str, name: str, where: str) -> str:
+    charset = _CHARSET.search(media_type)
+    encoding = charsets.declared(charset[1]) if charset else None
+    text = charsets.intact(content, encoding)
+    if text is not None:
+        return text
+    fault = f"({name or 'unnamed'}) is not text in {encoding.upper() if encoding else charsets.DETECTED}"
+    if media_type.strip().lower().startswith("text/"):
+        raise invalid(where, printable(fault))
+    message = (
+        f"`{where}` {fault}, and its type {quoted(media_type[:80] or 'unknown')} is not supported. "
+        "Send a PNG, JPEG, GIF or WebP image, a PDF or text."
+    )
+    raise Refusal(400, "unsupported_attachment", printable(message), param=where)
 
 
 def refuse_too_many(count: int, where: str) -> None:

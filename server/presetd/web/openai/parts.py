@@ -63,9 +63,9 @@ def _file(part: Part, where: str) -> Attachment:
         raise _unsupported("A `file` part needs `file_data`. A `file_id` is not supported.", where)
     if _is_data_url(file.file_data):
         return _from_data_url(file.file_data, file.filename, where)
-    media_type = mimetypes.guess_type(f"./{file.filename}")[0]
-    if media_type is None:
+    if not file.filename:
         raise invalid(where, "has no known type. Give `file_data` as a `data:` URL")
+    media_type = mimetypes.guess_type(f"./{file.filename}")[0] or ""
     return attachment(media_type, file.file_data, file.filename, where)
 
 
