@@ -1,10 +1,31 @@
-"""Replaces a file's content all at once."""
+"""Changes files all at once, and one writer at a time."""
 
+import errno
+import fcntl
 import os
 import secrets
 import shutil
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+
+@contextmanager
+def locked(folder: Path, seconds: float) -> Iterator[None]:
+    """Keeps out other threads and servers that lock the folder. Raises BlockingIOError after `seconds`."""
+    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + seconds
+    try:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if time.monotonic() >= deadline:
+                raise BlockingIOError(errno.EAGAIN, "Another writer is busy in the folder")
+            time.sleep(0.01)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def replace_file(path: Path, content: bytes) -> None:

@@ -51,6 +51,16 @@ class Attachment(Struct, frozen=True):
         return base64.b64decode(self.data).decode("utf-8-sig")
 
 
+class Seen(Struct, frozen=True, omit_defaults=True):
+    """A part of a file that the model was shown, or wrote."""
+
+    file: str
+    version: str  # a hash of the whole content
+    start: int  # in characters
+    end: int
+    written: bool = False
+
+
 class UserMessage(Struct, frozen=True, tag_field="role", tag="user", omit_defaults=True):
     text: str
     hidden: bool = False

@@ -22,6 +22,7 @@ class Bench:
         self.folder, self.http = folder, http
         self.site = Site(folder, (folder.parent / ".env", folder.parent / "state" / "presetd.db"))
         self.active = ()
+        self.seen = []
 
     def check(self, *tools, shared=None):
         preset = {"model": {"model": "m", "baseUrl": "http://127.0.0.1:1/v1"}, "tools": tools}
@@ -51,7 +52,8 @@ class Bench:
     async def call(self, name, arguments=None, **variables):
         text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
         tool, parsed = self.box.resolve(ToolCall("1", name, text), self.active)
-        result = await self.box.run(tool, parsed, CallContext("op_1", variables, self.active))
+        result = await self.box.run(tool, parsed, CallContext("op_1", variables, self.active, seen=self.seen))
+        self.seen = [*self.seen, *filter(None, [result.seen])]
         if result.active_tools is not None:
             self.active = result.active_tools
         return result.text

@@ -1,9 +1,11 @@
 """What the loop needs of a tool."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+
+from presetd.messages import Seen
 
 Effect = Literal["read", "idempotent", "write"]
 
@@ -12,11 +14,14 @@ class CallContext(Struct, frozen=True):
     operation_id: str
     variables: Mapping[str, str]  # the session's, with `user` and `date`
     active_tools: tuple[str, ...] = ()
+    seen: Sequence[Seen] = ()  # by this session, oldest first
+    session_started_at: float = float("inf")
 
 
 class ToolResult(Struct, frozen=True):
     text: str
     active_tools: tuple[str, ...] | None = None  # the session's new list, when the call changes it
+    seen: Seen | None = None
 
 
 class Tool(Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from presetd.errors import Activity
-from presetd.messages import AssistantMessage, Channel, Message, ToolCall, ToolChoice, Usage
+from presetd.messages import AssistantMessage, Channel, Message, Seen, ToolCall, ToolChoice, Usage
 from presetd.views import CallStatus, Decision, Error, Retry, State, Status, StopReason
 
 
@@ -153,6 +153,7 @@ class CallFinished(_Event, frozen=True):
     status: CallStatus
     result: str | None = None
     repeat_of: str | None = None  # the earlier call for which this one was skipped
+    seen: Seen | None = None
 
 
 class Decided(_Event, frozen=True):

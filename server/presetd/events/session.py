@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from presetd import events as e
 from presetd.events.run import RunState
-from presetd.messages import AssistantMessage, Attachment, Message, ToolMessage, UserMessage
+from presetd.messages import AssistantMessage, Attachment, Message, Seen, ToolMessage, UserMessage
 from presetd.views import Call, State
 
 
@@ -23,6 +23,8 @@ class SessionState:
         self.variables: dict[str, str] = {}
         self.call_ids: set[str] = set()
         self.unknown_calls: dict[str, Call] = {}  # by id
+        self.seen: list[Seen] = []
+        self._just_read: list[Seen] = []  # the model sees these only with the round's results
         for entry in entries:
             self.apply(entry)
 
@@ -60,19 +62,28 @@ class SessionState:
                 if self.active is run:
                     self.active = None
             case e.ResultsGiven():
+                self.seen += self._just_read
+                self._just_read = []
                 for call in (run.calls[asked.id] for asked in run.reply.calls):
                     self.history.append(ToolMessage(call.id, call.result or "", call.status != "succeeded"))
             case e.CallFinished(status="unknown"):
                 self.unknown_calls[event.call] = run.calls[event.call]
             case e.CallFinished():
                 self.unknown_calls.pop(event.call, None)
+                if event.seen:
+                    (self.seen if event.seen.written else self._just_read).append(event.seen)
             case e.Told():
                 self.untold.append(UserMessage(event.text, hidden=True))
             case e.StateChanged():
                 self.state = event.state
             case e.ContextReset():
+                self.seen = []
                 self.history, self.untold, self.asked = [], [], []
                 self.compacted, self.measured = 0, (0, 0)
+
+    @property
+    def started_at(self) -> float:
+        return next(iter(self.runs.values())).created_at
 
     def files(self, *, answered: bool) -> list[tuple[int, Attachment]]:
         """Those after the last reply, by their messages' places. `answered` adds earlier images and PDFs."""

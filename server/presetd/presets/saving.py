@@ -1,15 +1,13 @@
 """Writes one file of the presets folder and commits it, or leaves all as it was. Every call blocks."""
 
 import errno
-import fcntl
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
-from presetd.atomic import replace_file
+from presetd.atomic import locked, replace_file
 from presetd.errors import Refusal
 from presetd.presets.git import Git
 
@@ -33,26 +31,14 @@ def read_only() -> Refusal:
 def changing(folder: Path) -> Iterator[None]:
     """Keeps out other servers on the same folder, and turns the disk's failures into refusals."""
     try:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            _lock(descriptor)
+        with locked(folder, LOCK_SECONDS):
             yield
-        finally:
-            os.close(descriptor)
+    except BlockingIOError:
+        raise Refusal(409, "folder_busy", "Another server is changing the presets. Try again.") from None
     except OSError as error:
         if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise read_only() from None
         raise Refusal(500, "write_failed", f"The file can't be written: {error.strerror}.") from None
-
-
-def _lock(descriptor: int) -> None:
-    deadline = time.monotonic() + LOCK_SECONDS
-    while time.monotonic() < deadline:
-        try:
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            time.sleep(0.05)
-    raise Refusal(409, "folder_busy", "Another server is changing the presets. Try again.")
 
 
 def save(folder: Path, name: str, content: bytes | None, author: str, message: str) -> None:

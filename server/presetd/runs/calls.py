@@ -72,7 +72,7 @@ def next_calls(turn: Turn, agent: Agent) -> list[Attempt]:
 def finish_call(turn: Turn, call_id: str, outcome: Outcome, max_retries: int) -> None:
     attempts = turn.run.attempts[call_id]
     if isinstance(outcome, ToolResult):
-        turn.emit(e.CallFinished(call_id, "succeeded", outcome.text))
+        turn.emit(e.CallFinished(call_id, "succeeded", outcome.text, seen=outcome.seen))
         if outcome.active_tools is not None:
             turn.set_state(active_tools=outcome.active_tools)
     elif isinstance(outcome, ToolError):
@@ -100,7 +100,13 @@ def _start(turn: Turn, agent: Agent, call: ToolCall, tool: LoadedTool, arguments
     run = turn.run
     repeats = sum(attempt.repeatable for attempt in run.attempts.get(call.id, ()))
     turn.emit(e.CallStarted(call.id, repeatable=tool.effect != "write"))
-    context = CallContext(run.calls[call.id].operation_id, agent.variables(run), turn.state.active_tools)
+    context = CallContext(
+        run.calls[call.id].operation_id,
+        agent.variables(run),
+        turn.state.active_tools,
+        seen=turn.session.seen,
+        session_started_at=turn.session.started_at,
+    )
     return Attempt(call.id, tool, arguments, context, repeats)
 
 

@@ -1,12 +1,13 @@
 """`use: files`: a folder that the model can read and write."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from msgspec import Meta
 
+from presetd import charsets
 from presetd.contracts.tool import CallContext, Effect, Tool, ToolResult
 from presetd.errors import ToolError, UnsetVariable
 from presetd.settings import Finding, Reads
@@ -21,11 +22,12 @@ if TYPE_CHECKING:
 
 _FILE = {"type": "string", "description": "A relative path of a file."}
 _FOLDER = {"type": "string", "description": "A relative path of a folder. Default: the top folder."}
+_START = {"type": "integer", "minimum": 1, "description": "Default: 1."}
 _TOOLS: dict[str, tuple[str, dict[str, Any], list[str]]] = {  # description, properties, required
     "list_files": ("List the files and folders in a folder.", {"path": _FOLDER}, []),
     "read_file": (
         "Read a text file.",
-        {"path": _FILE, "start_line": {"type": "integer", "minimum": 1, "description": "Default: 1."}},
+        {"path": _FILE, "start_line": _START, "start_column": _START},
         ["path"],
     ),
     "search_files": (
@@ -50,6 +52,10 @@ class Files(ToolEntry, tag_field="use", tag="files", frozen=True, kw_only=True):
         Reads(environment=True),
     ]
     read_only: Annotated[bool, Meta(description="Leave out `write_file`.")] = False
+    encoding: Annotated[
+        str,
+        Meta(description=f"The files' character set, such as windows-1251. Without it: {charsets.DETECTED}."),
+    ] = ""
     overrides: Overrides = {}
 
     never_skipped: ClassVar[tuple[str, ...]] = ("write_file",)
@@ -65,6 +71,9 @@ class Files(ToolEntry, tag_field="use", tag="files", frozen=True, kw_only=True):
 
     def findings(self, site: Site) -> Iterator[Finding]:
         yield from override_findings(self, self.names())
+        if self.encoding and not charsets.codec(self.encoding):
+            message = "`encoding` must name a character set, such as windows-1251, iso-8859-2 or shift_jis."
+            yield Finding(("encoding",), "invalid-value", message)
         try:
             self._root(site)
         except ToolError as error:
@@ -92,24 +101,26 @@ class Files(ToolEntry, tag_field="use", tag="files", frozen=True, kw_only=True):
         return root
 
     async def load(self, site: Site, http: "ClientSession") -> list[Tool]:
-        def prepare() -> Folder:
+        def prepare() -> Path:
             root = self._root(site)
             if not self.read_only:
                 root.mkdir(parents=True, exist_ok=True)
             elif not root.is_dir():
                 raise ToolError(f"The folder {self.root} does not exist.")
-            return Folder(root)
+            return root
 
         threads = pool(f"files in {self.root}", 8)
-        folder = await threads.run(prepare)
-        return [self._tool(name, getattr(folder, name), threads) for name in self.names()]
+        root = await threads.run(prepare)
+        return [self._tool(name, root, threads) for name in self.names()]
 
-    def _tool(self, name: str, method: Callable[..., str], threads: Pool) -> Tool:
+    def _tool(self, name: str, root: Path, threads: Pool) -> Tool:
         description, properties, required = _TOOLS[name]
 
         async def run(arguments: dict[str, Any], context: CallContext) -> ToolResult:
+            folder = Folder(root, self.root, charsets.codec(self.encoding), context)
             try:
-                return ToolResult(await threads.run(lambda: method(**arguments)))
+                result: ToolResult = await threads.run(lambda: getattr(folder, name)(**arguments))
+                return result
             except OSError as error:  # its own text would show where the root is
                 raise ToolError(f"{arguments.get('path', '.')}: {error.strerror}.") from None
 

@@ -2,26 +2,35 @@
 
 import os
 import stat
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from presetd.atomic import replace_file
+from presetd.atomic import locked, replace_file
+from presetd.contracts.tool import CallContext, ToolResult
 from presetd.errors import ToolError
+from presetd.messages import Seen
 from presetd.tools.results import MOST_BYTES, MOST_CHARACTERS, SIZE_LIMIT, describe_binary
+from presetd.tools.text_file import TextFile
 
 MOST_LISTED = 1_000
 MOST_MATCHES = 100
 MOST_SEARCHED_PATHS = 10_000
 MOST_SEARCHED_BYTES = 4 * MOST_BYTES
-_PAGE = MOST_CHARACTERS - 100  # leaves room to say where the next page starts
+MAX_NAMED = 10
+LOCK_SECONDS = 5.0
 
 
 class Folder:
-    def __init__(self, root: Path) -> None:
-        self._root = root  # with no symlink in it
+    """The files as one call sees them."""
 
-    def list_files(self, path: str = ".") -> str:
+    def __init__(self, root: Path, name: str, encoding: str | None, context: CallContext) -> None:
+        self._root = root  # with no symlink in it
+        self._name = name  # the same on every server, wherever it has the folder
+        self._encoding, self._context = encoding, context
+
+    def list_files(self, path: str = ".") -> ToolResult:
         with os.scandir(self._inside(path)) as entries:
             found = [Path(entry) for entry in islice(entries, MOST_LISTED + 1)]
         lines = [
@@ -31,44 +40,94 @@ class Folder:
         ]
         if len(found) > MOST_LISTED:
             lines.append(f"[Cut: the folder has over {MOST_LISTED:,} entries. Use search_files.]")
-        return "\n".join(lines) or "The folder is empty."
+        return ToolResult("\n".join(lines) or "The folder is empty.")
 
-    def read_file(self, path: str, start_line: int = 1) -> str:
-        data = _read(self._inside(path), path)
-        text = _decode(data)
-        if text is None:
-            return describe_binary(len(data))
-        start_line = int(start_line)  # JSON Schema counts 2.0 as an integer
-        if start_line > (count := text.count("\n") + 1):
-            raise ToolError(f"{path} ends at line {count}.")
-        text = text.split("\n", start_line - 1)[-1]
-        if len(text) <= MOST_CHARACTERS or not (end := text.rfind("\n", 0, _PAGE) + 1):
-            return text
-        following = start_line + text.count("\n", 0, end)
-        return f"{text[:end]}[Cut: the file goes on. Read on with start_line {following}.]"
+    def read_file(self, path: str, start_line: int = 1, start_column: int = 1) -> ToolResult:
+        target = self._inside(path)
+        file = self._read(target, path)
+        if file.decoded is None:
+            return ToolResult(describe_binary(len(file.data)))
+        start, end, note = file.page(
+            int(start_line), int(start_column)
+        )  # JSON Schema counts 2.0 as an integer
+        return ToolResult(file.text[start:end] + note, seen=Seen(self._key(target), file.version, start, end))
 
-    def search_files(self, query: str, path: str = ".") -> str:
-        lines = list(islice(self._matches(query.lower(), self._inside(path)), MOST_MATCHES + 1))
+    def search_files(self, query: str, path: str = ".") -> ToolResult:
+        skipped: list[str] = []
+        lines = list(islice(self._matches(_folded(query), self._inside(path), skipped), MOST_MATCHES + 1))
         if len(lines) > MOST_MATCHES:
             lines[-1] = f"[Cut after {MOST_MATCHES} matches. Narrow the query or the path.]"
-        return "\n".join(lines) or "Nothing matches."
+        if skipped:
+            more = f" and {len(skipped) - MAX_NAMED:,} more" if len(skipped) > MAX_NAMED else ""
+            names = ", ".join(skipped[:MAX_NAMED]) + more
+            lines = lines or ["Nothing matches in the files that were searched."]
+            lines.append(f"[Not searched, as they are not text, too large or unreadable: {names}.]")
+        return ToolResult("\n".join(lines) or "Nothing matches.")
 
-    def write_file(self, path: str, content: str) -> str:
-        target, data = self._inside(path), content.encode()
-        if path.endswith("/") or target == self._root or (target.exists() and not target.is_file()):
+    def write_file(self, path: str, content: str) -> ToolResult:
+        target = self._inside(path)
+        if path.endswith(("/", "\\")) or target == self._root or (target.exists() and not target.is_file()):
             raise ToolError(f"{path} is not a file. Give a file's name.")
         if target.exists() and not os.access(target, os.W_OK):  # a rename would replace it regardless
             raise ToolError(f"{path} is read-only.")
         target.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(target, data)
-        return f"Wrote {len(data):,} bytes to {self._shown(target)}."
+        with locked(target.parent, LOCK_SECONDS):
+            old = self._read(target, path) if target.exists() else TextFile(b"", self._encoding)
+            data, remark = old.rewritten(content)
+            # A write that is made again after a crash finds its own content, and loses nothing.
+            if old.data and old.data != data and (reason := self._reason_to_keep(target, old)):
+                raise ToolError(f"Nothing was written: {path} {reason}")
+            replace_file(target, data)
+        new = TextFile(data, self._encoding)
+        seen = Seen(self._key(target), new.version, 0, len(new.text), written=True)
+        return ToolResult(f"Wrote {len(data):,} bytes to {self._shown(target)}.{remark}", seen=seen)
+
+    def _reason_to_keep(self, target: Path, file: TextFile) -> str | None:
+        """Why replacing the file could lose something that the model doesn't know of."""
+        if file.decoded is None or file.decoded.damaged_at is not None:
+            return "can't be read whole as text, so replacing it would destroy it. Write to a new file."
+        key, version = self._key(target), file.version
+        seen = [part for part in self._context.seen if part.file == key]
+        current = [part for part in seen if part.version == version]
+        again = "Read it again, and make your change to what it holds now."
+        if seen and not current:
+            return f"has changed since you read it. {again}"
+        if not seen and target.stat().st_mtime > self._context.session_started_at:
+            return f"has changed since this conversation began. {again}"
+        known = _read_up_to(current)
+        if known < len(file.text) and (seen or len(file.text) > MOST_CHARACTERS):
+            line, column = file.text.count("\n", 0, known) + 1, known - file.text.rfind("\n", 0, known)
+            place = f"start_line {line}" + (f" and start_column {column}" if column > 1 else "")
+            return f"has text that you haven't read. Read on with {place}, or write to a new file."
+        return None
+
+    def _read(self, path: Path, name: str) -> TextFile:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
+            raise ToolError(f"{name} is not a file. If it is a folder, use list_files.")
+        if status.st_size > MOST_BYTES:
+            raise ToolError(f"{name} is over {SIZE_LIMIT}.")
+        with path.open("rb") as file:
+            return TextFile(file.read(status.st_size), self._encoding)
+
+    def _key(self, path: Path) -> str:
+        return os.fsencode(f"{self._name}/{self._shown(path)}").decode(errors="replace")
 
     def _inside(self, path: str) -> Path:
-        if "\0" in path or not self._holds(self._root / path):
+        # Windows writes `\`, and macOS stores `ü` as two characters. A name that exists as given wins.
+        slashed = path.replace("\\", "/")
+        spellings = (
+            path,
+            slashed,
+            unicodedata.normalize("NFC", slashed),
+            unicodedata.normalize("NFD", slashed),
+        )
+        meant = next((each for each in spellings if os.path.lexists(self._root / each)), slashed)
+        if "\0" in path or not self._holds(self._root / meant):
             raise ToolError(
                 f"{path!r} is outside the folder that you may use. Give a relative path within it."
             )
-        return Path(os.path.realpath(self._root / path))
+        return Path(os.path.realpath(self._root / meant))
 
     def _holds(self, path: Path) -> bool:
         real = Path(os.path.realpath(path))
@@ -78,7 +137,7 @@ class Folder:
     def _shown(self, path: Path) -> str:
         return path.relative_to(self._root).as_posix()
 
-    def _matches(self, query: str, start: Path) -> Iterator[str]:
+    def _matches(self, query: str, start: Path, skipped: list[str]) -> Iterator[str]:
         start.stat()  # a path that isn't there is an error, not a search with no match
         searched = 0
         for count, path in enumerate(_walk(start)):
@@ -88,20 +147,21 @@ class Folder:
             if not self._holds(path):
                 continue
             name = self._shown(path)
-            if query in path.name.lower():
+            if query in _folded(path.name):
                 yield name + "/" * path.is_dir()
             if not path.is_file():
                 continue
             try:
-                data = _read(path, name)
+                file = self._read(path, name)
             except (OSError, ToolError):
-                yield f"[Not searched: {name} is too large or can't be read.]"
+                skipped.append(name)
                 continue
-            searched += len(data)
-            text = _decode(data) or ""
-            if query in text.lower():
-                for number, line in enumerate(text.split("\n"), 1):
-                    if (at := line.lower().find(query)) >= 0:
+            searched += len(file.data)
+            if file.decoded is None:
+                skipped.append(name)
+            elif query in _folded(file.text):
+                for number, line in enumerate(unicodedata.normalize("NFC", file.text).split("\n"), 1):
+                    if (at := _folded(line).find(query)) >= 0:
                         yield f"{name}:{number}: {line[max(at - 100, 0) : at + 200].strip()}"
 
 
@@ -113,15 +173,15 @@ def _walk(start: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in (*sorted(files), *folders))
 
 
-def _read(path: Path, name: str) -> bytes:
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
-        raise ToolError(f"{name} is not a file. If it is a folder, use list_files.")
-    if status.st_size > MOST_BYTES:
-        raise ToolError(f"{name} is over {SIZE_LIMIT}.")
-    with path.open("rb") as file:
-        return file.read(status.st_size)
+def _folded(text: str) -> str:
+    """For comparing: spreadsheets put a no-break space in `12,50 €`, and macOS splits `ü`."""
+    return unicodedata.normalize("NFC", text).lower().replace("\xa0", " ").replace("\u202f", " ")
 
 
-def _decode(data: bytes) -> str | None:
-    return None if b"\0" in data else data.decode("utf-8-sig", "replace")
+def _read_up_to(parts: Sequence[Seen]) -> int:
+    """Where the first text that none of the parts holds begins."""
+    end = 0
+    for part in sorted(parts, key=lambda part: part.start):
+        if part.start <= end:
+            end = max(end, part.end)
+    return end
