@@ -225,3 +225,14 @@ def test_leaving_cancels_a_run_that_would_die_with_the_chat(site, provider, chat
 
     assert terminal.exit_code() == 0
     assert [run["status"] for run in ok(site.start().get("/v1/runs"))["data"]] == ["cancelled"]
+
+
+def test_a_skipped_repeat_is_no_failure_and_a_stuck_run_says_why_it_ended(site, provider, chat):
+    site.preset(tools=[tool("store")])
+    provider.script(*[call("store", {"total": 5}) for _ in range(4)], say("Stored once."))
+    terminal = chat()
+
+    terminal.enter("Store it")
+
+    shown = terminal.sees("✓ store", "Stored once.", "only repeated earlier calls", without="Working")
+    assert shown.count("- store skipped") == 3

@@ -254,3 +254,24 @@ def test_a_preset_cannot_make_a_shared_write_repeatable(ledger, shared, refused)
     problems = report("tools: [{use: store, repeatable: true}]", tools=tools).problems
 
     assert ["isn't repeatable" in problem.message for problem in problems] == ([True] if refused else [])
+
+
+def test_explain_says_which_tools_are_repeatable(site, ledger):
+    site.preset(**clerk.spec(ledger, store={"repeatable": True}))
+
+    shown = site.cli("explain", "agent").stdout
+
+    assert "store  write, repeatable  -" in shown
+    assert "link   write              -" in shown
+
+
+def test_a_case_meets_the_guard_and_does_not_count_a_skipped_call(site, ledger):
+    site.preset(**clerk.spec(ledger))
+    replies = [{"call": "store"}, {"call": "store"}, {"text": ANSWER}]
+    case = {"name": "twice", "messages": ["File it"], "replies": replies, "expect": {"calls": ["store"] * 2}}
+    site.write("agent.test.yaml", json.dumps([case]))
+
+    done = site.cli("test", "agent")
+
+    assert done.returncode == 1
+    assert "store, store (skipped)" in done.stdout

@@ -4,6 +4,7 @@ import { Badge } from "../components/badge.tsx";
 import { Button } from "../components/button.tsx";
 import { Copyable } from "../components/copyable.tsx";
 import { Icon } from "../components/icon.tsx";
+import { Prose } from "../components/prose.tsx";
 import { Notice } from "../components/states.tsx";
 import { href } from "../router.ts";
 import { Attached } from "../runs/attached.tsx";
@@ -43,7 +44,9 @@ export function Exchange({ timeline, reload, onRetry }: Props) {
         return step.role === "note" && (
           <p key={index} class="chat-note">
             <Icon of={Info} size={14} />
-            {step.text}
+            <span>
+              <Prose text={step.text} />
+            </span>
           </p>
         );
       case "generation":

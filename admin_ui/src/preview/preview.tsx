@@ -19,7 +19,14 @@ interface Explanation {
   lazy: boolean;
   tokens_by_mode: { eager: number; lazy: number };
   system: { source: string; text: string; tokens: number }[];
-  tools: { name: string; effect: string | null; approval: boolean | string; sent: boolean; tokens: number }[];
+  tools: {
+    name: string;
+    effect: string | null;
+    repeatable: boolean;
+    approval: boolean | string;
+    sent: boolean;
+    tokens: number;
+  }[];
   notes: string[];
 }
 
@@ -85,7 +92,7 @@ function Explained(
                     <Badge tone="warning">{tool.approval === true ? "approval" : tool.approval}</Badge>
                   )}
                 </td>
-                <td>{tool.effect ?? "–"}</td>
+                <td>{tool.effect ?? "–"}{tool.repeatable && ", repeatable"}</td>
                 <td>{tool.sent ? "yes" : "once activated"}</td>
                 <td>{tool.tokens.toLocaleString("en")}</td>
               </tr>

@@ -19,6 +19,7 @@ import { url } from "../api.ts";
 import { Badge } from "../components/badge.tsx";
 import { Button } from "../components/button.tsx";
 import { Icon } from "../components/icon.tsx";
+import { Prose } from "../components/prose.tsx";
 import { ErrorNotice, Failure, Loading, Notice } from "../components/states.tsx";
 import { words } from "../format.ts";
 import { useAction, useLoad, useTitle } from "../hooks.ts";
@@ -165,7 +166,7 @@ function describe(step: Step, showRequest: (round: number) => void): Described {
         title: SPEAKERS[step.role][1],
         body: (
           <p>
-            {step.text}
+            {step.role === "note" ? <Prose text={step.text} /> : step.text}
             <Attached files={step.attachments} />
           </p>
         ),

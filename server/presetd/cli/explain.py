@@ -74,12 +74,14 @@ def _print(found: Explanation) -> None:
         show(f"    {part.text}", indent=4)
     show(f"\nTools{'' if found.tools else ': none'}")
     width = max((len(tool.name) for tool in found.tools), default=0)
+    effects = [f"{tool.effect or '-'}{', repeatable' if tool.repeatable else ''}" for tool in found.tools]
+    effect_width = max([len("idempotent"), *map(len, effects)])
     if found.tools:
-        show(f"  {'name':{width}}  effect      approval  tokens  sent", color="cyan")
-    for tool in found.tools:
+        show(f"  {'name':{width}}  {'effect':{effect_width}}  approval  tokens  sent", color="cyan")
+    for tool, effect in zip(found.tools, effects, strict=True):
         approval = "caller" if tool.approval is True else tool.approval or "-"
         sent = "yes" if tool.sent else "once activated"
-        show(f"  {tool.name:{width}}  {tool.effect or '-':10}  {approval:8}  {tool.tokens:6,}  {sent}")
+        show(f"  {tool.name:{width}}  {effect:{effect_width}}  {approval:8}  {tool.tokens:6,}  {sent}")
     for note in found.notes:
         show(f"\nNote: {note}", color="yellow")
 

@@ -47,7 +47,8 @@ class Expect(Settings, kw_only=True, frozen=True):
         Meta(description="The status of the last run."),
     ] = "completed"
     calls: Annotated[
-        list[str], Meta(description="Tools that were called, in any order. A failed call doesn't count.")
+        list[str],
+        Meta(description="Tools that were called, in any order. A failed or skipped call doesn't count."),
     ] = []
     never_calls: Annotated[list[str], Meta(description="Tools that the model never asked for.")] = []
     contains: Annotated[list[str], Meta(description="Texts that the last answer holds, case included.")] = []

@@ -44,6 +44,7 @@ class Part(Struct, frozen=True):
 class ToolCost(Struct, frozen=True):
     name: str
     effect: Effect | None  # None for one that the server answers itself
+    repeatable: bool
     approval: bool | str
     sent: bool  # in the first request
     tokens: int
@@ -169,10 +170,12 @@ def _some(names: list[str]) -> str:
 def _tools(agent: Agent, request: Request) -> Iterator[ToolCost]:
     sent = {tool.name for tool in request.tools}
     for tool in agent.toolbox.all():
-        yield ToolCost(tool.name, tool.effect, tool.approval, tool.name in sent, _cost(tool.schema))
+        yield ToolCost(
+            tool.name, tool.effect, tool.repeatable, tool.approval, tool.name in sent, _cost(tool.schema)
+        )
     for schema in request.tools:
         if agent.toolbox.get(schema.name) is None:
-            yield ToolCost(schema.name, None, False, True, _cost(schema))
+            yield ToolCost(schema.name, None, False, False, True, _cost(schema))
 
 
 def _cost(schema: ToolSchema) -> int:

@@ -23,7 +23,7 @@ NO_PROGRESS = Stop(
     "If a tool is meant to be called again and again, give it `repeatable: true`.",
 )
 LAST_ROUND = (
-    "You are only repeating earlier calls, so no more tools can be called. "
+    "You are only repeating earlier calls, so you can call no tool in this reply. "
     "Answer the user now: say what is done and what is not."
 )
 _STALLED = "stalled_rounds"

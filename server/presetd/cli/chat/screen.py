@@ -25,6 +25,7 @@ _MARKS = {
     "pending": ("·", "dim"),
     "running": ("…", "yellow"),
     "succeeded": ("✓", "green"),
+    "skipped": ("-", "dim"),
     "unknown": ("?", "yellow"),
 }
 
