@@ -180,3 +180,45 @@ async def test_a_bad_url_is_explained_without_its_password(url, cause, tmp_path,
 
     assert "s3cret" not in str(refusal.value)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("scheme", "parameters"),
+    [
+        ("postgresql", "channel_binding=require&connect_timeout=15"),
+        ("postgres", "keepalives=1&keepalives_idle=30&gssencmode=disable&connect_timeout=0&"),
+        ("postgres", "pgbouncer=true&connection_limit=1&pool_timeout=0&schema=public&supa=base-pooler.x"),
+        ("postgresql+asyncpg", "ssl=prefer&options=-c%20statement_timeout%3D9000"),
+        ("jdbc:postgresql", "ssl=false&ApplicationName=x&connectTimeout=5"),
+    ],
+)
+async def test_a_url_as_hosts_hand_it_out_opens(database, scheme, parameters, caplog):
+    store = await open_store(f"{database.replace('postgresql', scheme, 1)}?{parameters}")
+    try:
+        await start_run(store)
+        assert await store.read(SESSION.id) == [b"first"]
+    finally:
+        await store.close()
+    assert ("channel binding" in caplog.text) == ("channel_binding" in parameters)
+
+
+async def test_a_urls_schema_holds_the_tables(database):
+    query(database, "create schema agents")
+    await (await open_store(f"{database}?schema=agents")).close()
+    assert query(database, "select schemaname from pg_tables where tablename = 'runs'") == [("agents",)]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ("ssl=true", "rejected SSL"),
+        ("sslmode=require&channel_binding=require", "rejected SSL"),
+        ("sslmode=verify-full", "rejected SSL"),
+        ("sslrootcert=system", "rejected SSL"),
+        ("sslmod=require", "sslmod"),
+        ("connect_timeout=soon", "values after"),
+    ],
+)
+async def test_a_url_that_asks_for_tls_never_connects_without_it(database, parameters, cause):
+    with pytest.raises(StoreError, match=cause):
+        await open_store(f"{database}?{parameters}")

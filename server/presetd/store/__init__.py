@@ -8,13 +8,14 @@ from pathlib import Path
 from presetd.contracts.store import Store
 from presetd.errors import StoreError
 
+_POSTGRES = re.compile(r"(jdbc:)?postgres(ql)?(\+\w+)?://", re.IGNORECASE)
 # A mistyped URL must not become a file's name: that would be printed, with its password.
 _NO_PATH = re.compile(r"://|^\W*postgres(ql)?:|\bpassword\s*=|:[^\\/].*@", re.IGNORECASE)
 
 
 def is_postgres(database: str) -> bool:
     """If not, it is the path of a SQLite file. Raises StoreError for what can't be used as either."""
-    if database.lower().startswith(("postgresql://", "postgres://")):
+    if _POSTGRES.match(database):
         if not find_spec("asyncpg"):
             raise StoreError("asyncpg is not installed: install presetd with its `postgres` extra.")
         return True

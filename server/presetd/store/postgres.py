@@ -1,6 +1,7 @@
 """The store on PostgreSQL, which any number of servers may share."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import Any
@@ -14,10 +15,13 @@ from presetd.store.postgres_lease import Lease
 from presetd.store.postgres_notices import Notices
 from presetd.store.postgres_pool import InDoubt, Pool, connect, execute, failing_as
 from presetd.store.postgres_schema import MIGRATION_SECONDS, migrate
+from presetd.store.postgres_url import lacks_channel_binding
 from presetd.store.sql import RUNS, SqlStore, Statement, checked, run_row, statements_of
 
 CONNECTIONS = 10
 CLAIM_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
 
 
 class PostgresStore(SqlStore):
@@ -28,6 +32,11 @@ class PostgresStore(SqlStore):
     @classmethod
     async def open(cls, url: str) -> "PostgresStore":
         process = new_id("presetd")
+        if lacks_channel_binding(url):
+            log.warning(
+                "The database's URL asks for channel binding, which the driver lacks. "
+                "Set sslmode=verify-full to check the database's identity."
+            )
         with failing_as("opened"):
             connection = await connect(url)
             try:

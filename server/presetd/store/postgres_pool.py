@@ -8,16 +8,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import lru_cache
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import asyncpg
 
 from presetd.errors import Conflict, StoreError
+from presetd.store import postgres_url
 from presetd.store.sql import Statement
 
 T = TypeVar("T")
 
-CONNECT_SECONDS = 10.0
 ANSWER_SECONDS = 30.0
 RETRY_SECONDS = 5.0  # enough for a restart of the database
 
@@ -27,7 +26,7 @@ _BEGIN = """begin isolation level read committed;
     select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') = 'off'"""
 _BAD_URL = (
     "The database's URL is not valid. Write postgresql://USER:PASSWORD@HOST:PORT/NAME, "
-    "and percent-encode any of @ : / ? # [ ] % in the password."
+    "percent-encode any of @ : / ? # [ ] % in the password, and check the values after the `?`."
 )
 
 FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
@@ -62,9 +61,9 @@ def failing_as(what: str) -> Iterator[None]:
 async def connect(url: str, name: str = "presetd") -> asyncpg.Connection:
     """No message repeats any of the URL: in one that is mistyped, any part may be the password."""
     try:
-        if url.count("@") != min(urlsplit(url).netloc.count("@"), 1):
-            raise StoreError(_BAD_URL)
-        return await asyncpg.connect(url, timeout=CONNECT_SECONDS, server_settings={"application_name": name})
+        return await asyncpg.connect(
+            **postgres_url.arguments(url), server_settings={"application_name": name}
+        )
     except (ValueError, OverflowError, IndexError):
         raise StoreError(_BAD_URL) from None
 
