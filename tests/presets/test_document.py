@@ -62,7 +62,7 @@ def test_a_file_saved_on_windows_gives_the_same_revision(encoding):
 
 
 @pytest.mark.parametrize(
-    ("source", "place"), [(b"PK\3\4\0\xff", (1, 1)), ("\ntitle: üü".encode()[:-1], (2, 9))]
+    ("source", "place"), [(b"PK\3\4\0\xff", (1, 6)), ("\ntitle: üü".encode()[:-1], (2, 9))]
 )
 def test_bytes_that_are_not_text_are_named(source, place):
     found = problem(source)

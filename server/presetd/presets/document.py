@@ -9,9 +9,10 @@ import yaml
 from msgspec import Struct
 from msgspec.structs import replace
 
+from presetd.presets import cut_text
 from presetd.presets.nodes import Node, Place, Problems
 from presetd.presets.problems import Problem, quoted
-from presetd.presets.syntax import MAX_DEPTH, TOO_DEEP, Unreadable, describe, text_of
+from presetd.presets.syntax import LINE_BREAK, MAX_DEPTH, TOO_DEEP, Unreadable, describe, text_of
 from presetd.scalars import plain_value
 
 MAX_NODES = 100_000
@@ -49,14 +50,15 @@ def read_any(source: bytes | OSError, problems: Problems) -> Node | None:
     """Whatever the file holds, a mapping or not."""
     try:
         text = text_of(source)
+        builder = _Builder(problems.file, text)
         try:
-            root = _Builder(problems.file).build(text)
+            root = builder.build()
         except yaml.MarkedYAMLError as error:
-            raise describe(error, text) from error
+            raise describe(error, text, problems.file) from error
     except Unreadable as error:
         problems.add(error.place, error.code, str(error))
         return None
-    problems.found += root.faults
+    problems.found += [*root.faults, *builder.warnings.found]
     return root
 
 
@@ -67,6 +69,7 @@ class _Open(Struct):
     anchor: str | None
     nodes_before: int
     text_before: int
+    in_brackets: bool = False
     children: list[Node] = []
     height: int = 0
 
@@ -79,14 +82,16 @@ class _Anchored(Struct):
 
 
 class _Builder:
-    def __init__(self, file: str) -> None:
-        self.file = file
+    def __init__(self, file: str, source: str) -> None:
+        self.file, self.source = file, source
+        self.lines = LINE_BREAK.split(source)
+        self.warnings = Problems(file)
         self.stack = [_Open(Node([]), None, 0, 0)]  # the outermost holds the documents
         self.anchors: dict[str, _Anchored] = {}
         self.nodes = self.text = 0
 
-    def build(self, text: str) -> Node:
-        for event in yaml.parse(text.translate(HIDE_BREAKS), PARSER):
+    def build(self) -> Node:
+        for event in yaml.parse(self.source.translate(HIDE_BREAKS), PARSER):
             mark: Any = event.start_mark
             at = (mark.line + 1, mark.column + 1)
             if isinstance(event, yaml.ScalarEvent):
@@ -94,7 +99,7 @@ class _Builder:
             elif isinstance(event, yaml.CollectionStartEvent):
                 value: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
                 node = Node(value, at, faults=self.tag_faults(event.tag, at))
-                self.stack.append(_Open(node, event.anchor, self.nodes, self.text))
+                self.stack.append(_Open(node, event.anchor, self.nodes, self.text, bool(event.flow_style)))
                 self.count(at, 1, 0, 0)
             elif isinstance(event, yaml.CollectionEndEvent):
                 self.close(self.stack.pop())
@@ -131,7 +136,21 @@ class _Builder:
         is_text = event.tag in ("!", _CORE + "str") if event.tag else bool(event.style)
         node = Node(typed if is_text else plain_value(typed), at, None, typed, self.tag_faults(event.tag, at))
         self.count(at, 1, len(typed), 0)
+        if not event.style:
+            end: Any = event.end_mark
+            self.warn_if_cut(node, (end.line + 1, end.column + 1))
         self.attach(_Anchored(node, 1, len(typed), 0), event.anchor)
+
+    def warn_if_cut(self, node: Node, end: Place) -> None:
+        parent = self.stack[-1]
+        is_value = isinstance(parent.node.value, dict) and len(parent.children) % 2
+        key = parent.children[-1] if is_value else None
+        if key and parent.in_brackets and not node.typed:
+            follows_text = len(parent.children) > 1 and isinstance(parent.children[-2].value, str)
+            if follows_text and cut_text.lacks_colon(self.lines, key):
+                self.warnings.add(key.at, "cut-text", cut_text.AT_COMMA, "warning")
+        elif place := cut_text.hash_after(self.lines, key, node, end):
+            self.warnings.add(place, "cut-text", cut_text.AT_HASH, "warning")
 
     def alias(self, name: str, at: Place) -> None:
         anchored = self.anchors.get(name)

@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from presetd.errors import Refusal
 from presetd.presets.document import read_whole
 from presetd.presets.nodes import KeyPath, Problems
+from presetd.presets.problems import errors
 from presetd.presets.spans import Entry, Span, spans_of
 from presetd.presets.splices import Splicer
 from presetd.presets.syntax import LINE_BREAK, MAX_DEPTH
@@ -56,7 +57,7 @@ def _refused(why: str) -> Refusal:
 
 def _data(text: str, problems: Problems) -> Any:
     root = read_whole(text.encode(), problems)
-    return None if root is None or problems.found else root.data()
+    return None if root is None or errors(problems.found) else root.data()
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from presetd.contracts.handler import Handler
 from presetd.handlers import HANDLERS
+from presetd.presets import pasted_mcp
 from presetd.presets.decoding import decode
 from presetd.presets.marks import environment_findings
 from presetd.presets.nodes import Node, Problems
@@ -85,7 +86,11 @@ def read_tool(
 
 def _report_unknown_tool(item: Node, problems: Problems, usable: list[str]) -> None:
     kind, use = tag_of(item, "type"), tag_of(item, "use")
-    if kind is not None:
+    # With only a `url`, it may as well be an HTTP tool that lacks its `type`.
+    is_foreign = kind in pasted_mcp.TRANSPORTS or not (kind or use or item.get("url"))
+    if is_foreign and (pasted := pasted_mcp.advice(item.data(), problems.file)):
+        problems.add(item.place, "invalid-value", pasted)
+    elif kind is not None:
         advice = f" Write {quoted('use: ' + kind)}." if kind in usable else problems.suggest(kind, KINDS)
         problems.add(
             item.find("type").place, "unknown-tool", f"There is no tool type {quoted(kind)}.{advice}"

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
+from presetd import charsets
 from presetd.presets.entries import long_form, read_model, read_tool, tag_of
 from presetd.presets.nodes import Node, Place, Problems
 from presetd.presets.problems import Problem, quoted
@@ -32,7 +33,7 @@ class SharedFile(Struct, Generic[T]):
         """A file that can't be parsed may still be meant to define the name."""
         if self.readable:
             return name in self.entries
-        return isinstance(self.source, OSError) or name.encode() in self.source
+        return isinstance(self.source, OSError) or name in charsets.shown(self.source)
 
     def all_problems(self) -> list[Problem]:
         return self.problems + [each for entry in self.entries.values() for each in entry.problems.found]

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from jsonschema import Draft202012Validator, ValidationError
 
+from presetd.presets import pasted_mcp
 from presetd.presets.nodes import MOST_SUGGESTIONS, KeyPath, Node, Problems
 from presetd.presets.problems import nearest, quoted
 
@@ -47,6 +48,8 @@ def report(kind: type, root: Node, problems: Problems) -> set[KeyPath]:
             known = schema.get("properties", {})
             for key in (key for key in node.value if key not in known):
                 message = f"There is no key {quoted(key)} here.{problems.suggest(key, known)}"
+                if key in pasted_mcp.KEYS:
+                    message = pasted_mcp.advice(node.value[key].data(), problems.file) or message
                 problems.add(node.value[key].key_at or node.at, "unknown-key", message)
                 faulty.add((*path, key))
             continue
@@ -94,6 +97,9 @@ def _wrong(error: ValidationError, node: Node, problems: Problems) -> str:
     if not _is_mismatch(error):
         return f"{subject} is not valid: {error.message}."
 
+    if list(path) == ["tools"] and (advice := _pasted_servers(node, problems)):
+        return advice
+
     leaves: list[Any] = _leaves(error)
     types = [leaf.validator_value for leaf in leaves if leaf.validator == "type"]
     choices = [str(each) for leaf in leaves if leaf.validator == "enum" for each in leaf.validator_value]
@@ -109,6 +115,11 @@ def _wrong(error: ValidationError, node: Node, problems: Problems) -> str:
     if isinstance(node.value, str) and _reads_as(node.value, types):
         return f"{message} Remove the quotes."
     return message + (problems.suggest(node.text, choices) if nearest(node.text, choices) else "")
+
+
+def _pasted_servers(tools: Node, problems: Problems) -> str | None:
+    """A tool of presetd's own that only lacks its `- ` is not one."""
+    return None if tools.get("type") else pasted_mcp.advice(tools.data(), problems.file)
 
 
 def _reads_as(text: str, types: list[str]) -> bool:

@@ -1,10 +1,12 @@
 """Why a file can't be read at all, in plain words."""
 
+import json
 import re
 
 import yaml
 
 from presetd import charsets
+from presetd.presets import pasted_mcp
 from presetd.presets.nodes import Place
 
 MAX_BYTES = 1024 * 1024
@@ -39,12 +41,11 @@ def text_of(source: bytes | OSError) -> str:
     if len(source) > MAX_BYTES:
         raise Unreadable((1, 1), "too-large", "The file is larger than 1 MB, the limit. Shorten it.")
     decoded = charsets.decode(source)
-    if decoded is None or decoded.damaged_at is not None:
-        place = _end_of(decoded.text[: decoded.damaged_at]) if decoded else (1, 1)
-        raise Unreadable(
-            place, "yaml-syntax", f"The file is not text in {charsets.DETECTED}. Save it as UTF-8."
-        )
-    text = decoded.text
+    text = decoded.text if decoded else charsets.shown(source)
+    damaged_at = decoded.damaged_at if decoded else text.find("\ufffd")
+    if damaged_at not in (None, -1):
+        message = f"The file is not text in {charsets.DETECTED}. Save it as UTF-8."
+        raise Unreadable(_end_of(text[:damaged_at]), "yaml-syntax", message)
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
         message = (
             f"YAML doesn't allow the control character U+{ord(control[0]):04X}. "
@@ -59,7 +60,22 @@ def _end_of(text: str) -> Place:
     return len(lines), len(lines[-1]) + 1
 
 
-def describe(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
+def _pasted_servers(text: str, line: int, file: str) -> Unreadable | None:
+    """JSON that was pasted between lines of YAML, if the parser stopped within it."""
+    found = re.search(rf'"({"|".join(pasted_mcp.KEYS)})"\s*:\s*', text)
+    if not found:
+        return None
+    try:
+        servers, end = json.JSONDecoder().raw_decode(text, found.end())
+    except (ValueError, RecursionError):
+        return None
+    place, advice = _end_of(text[: found.start()]), pasted_mcp.advice(servers, file)
+    if advice and place[0] - 1 <= line <= _end_of(text[:end])[0] + 2:
+        return Unreadable(place, "yaml-syntax", advice)
+    return None
+
+
+def describe(error: yaml.MarkedYAMLError, text: str, file: str) -> Unreadable:
     if conflict := re.search(r"^<{7} ", text, re.MULTILINE):
         return Unreadable(
             _end_of(text[: conflict.start()]), "yaml-syntax", "Resolve this git merge conflict."
@@ -73,6 +89,8 @@ def describe(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
             "them. If it belongs to a prompt, indent it like the prompt's other lines."
         )
         return Unreadable(place, "yaml-syntax", message)
+    if mark and (pasted := _pasted_servers(text, mark.line + 1, file)):
+        return pasted
     said = ", ".join(part for part in (error.context, error.problem) if part)
     if mark and "nesting depth" in said:  # the parser looks ahead, so it can meet its own limit first
         return Unreadable((mark.line + 1, mark.column + 1), "too-large", TOO_DEEP)

@@ -47,9 +47,8 @@ class Folder:
         file = self._read(target, path)
         if file.decoded is None:
             return ToolResult(describe_binary(len(file.data)))
-        start, end, note = file.page(
-            int(start_line), int(start_column)
-        )  # JSON Schema counts 2.0 as an integer
+        # JSON Schema counts 2.0 as an integer.
+        start, end, note = file.page(int(start_line), int(start_column))
         return ToolResult(file.text[start:end] + note, seen=Seen(self._key(target), file.version, start, end))
 
     def search_files(self, query: str, path: str = ".") -> ToolResult:
