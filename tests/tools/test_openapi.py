@@ -178,7 +178,7 @@ async def test_a_form_arrives_field_by_field(bench, load, media_type):
         ({"oneOf": [TEXT, {"const": 1}], "discriminator": {}}, {"anyOf": [TEXT, {"enum": [1]}]}),
         ({"type": "string", "enum": [1], "xml": {}, "x-a": 1}, {"type": "string", "enum": ["1"]}),
         ({"type": "array"}, {"type": "array", "items": {}}),
-        ({"type": "file", "pattern": r"\p{L}", "minLength": "1", "required": True, "multipleOf": 0.01}, {}),
+        ({"type": "file", "pattern": r"\Qa\E", "minLength": "1", "required": True, "multipleOf": 0.01}, {}),
     ],
 )
 async def test_a_schema_becomes_valid_json_schema(load, written, converted):

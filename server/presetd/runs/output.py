@@ -9,7 +9,7 @@ import msgspec
 from presetd.contracts.handler import GoOn, Stop
 from presetd.errors import ToolError
 from presetd.events.turn import Turn
-from presetd.tools.arguments import faults_of, validator_of
+from presetd.validation import Validator
 
 MOST_RETURNS = 2
 
@@ -22,7 +22,7 @@ class Output:
             "Give your final answer as JSON alone, with no other text. It must fit this JSON Schema:\n"
             + json.dumps(schema, ensure_ascii=False)
         )
-        self._validator = validator_of(schema)
+        self._validator = Validator(schema)
 
     def check(self, turn: Turn) -> GoOn | Stop | None:
         """None when the run's reply fits."""
@@ -37,11 +37,11 @@ class Output:
 
     def _fault(self, text: str) -> str | None:
         try:
-            faults = faults_of(self._validator, msgspec.json.decode(unfenced(text)))
+            faults = self._validator.faults(msgspec.json.decode(unfenced(text)))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             return f"is not JSON: {error}."
-        except ToolError:
-            return "is too deeply nested or too large to check."
+        except ToolError as error:
+            return f"can't be checked. {error}"
         return f"does not fit the output schema: {'; '.join(faults)}." if faults else None
 
 

@@ -1,16 +1,12 @@
 """A tool's parameter schema, and the arguments that a model writes for it."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import best_match
-from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema import SchemaError
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -19,13 +15,13 @@ from presetd.errors import ToolError
 from presetd.settings import Finding
 from presetd.tools.coercion import Coercion
 from presetd.tools.metaschema import check_schema
+from presetd.validation import Validator, checking, excerpt
 
 if TYPE_CHECKING:
     from referencing._core import Resolver
 
 ACTIVE_TOOLS = "_activeTools"
 _NEVER_FROM_A_MODEL = ("aiContextToolPrompt", ACTIVE_TOOLS)
-_MOST_FAULTS = 5
 _BRANCHES = ("allOf", "anyOf", "oneOf")
 _MOST_REFERENCES = 100
 
@@ -55,7 +51,7 @@ class Arguments:
     def parse(self, text: str) -> dict[str, Any]:
         """The arguments that the tool gets. Raises ToolError unless they fit its schema."""
         arguments = self._read(text)[1]
-        if faults := faults_of(self._validator, arguments):
+        if faults := self._validator.faults(arguments):
             raise ToolError(f"The arguments don't fit the schema, so nothing ran. {'; '.join(faults)}")
         return arguments
 
@@ -77,15 +73,13 @@ class Arguments:
                 value = coercion.decode(value.strip() or "{}")
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise ToolError(
-                f"The arguments are not valid JSON ({error}), so nothing ran. You sent: {_excerpt(text)}"
+                f"The arguments are not valid JSON ({error}), so nothing ran. You sent: {excerpt(text)}"
             ) from None
         if value is None or value == []:
             value = {}
         if not isinstance(value, dict):
-            raise ToolError(
-                f"The arguments must be a JSON object, so nothing ran. You sent: {_excerpt(text)}"
-            )
-        with _checking():
+            raise ToolError(f"The arguments must be a JSON object, so nothing ran. You sent: {excerpt(text)}")
+        with checking():
             return written, coercion.arguments(self._visible(value))
 
     def _visible(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -100,31 +94,7 @@ class Arguments:
 
     @cached_property
     def _validator(self) -> Validator:
-        return validator_of(self.schema)
-
-
-def validator_of(schema: dict[str, Any]) -> Validator:
-    # Without a registry of its own, jsonschema fetches any `$ref` that is a URL.
-    return validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-
-
-@contextmanager
-def _checking() -> Iterator[None]:
-    try:
-        yield
-    except Unresolvable as error:
-        raise ToolError(f"The tool's schema refers to {error.ref}, which is not part of it.") from None
-    except (RecursionError, OverflowError):
-        raise ToolError("The arguments are too deeply nested or too large to check.") from None
-
-
-def faults_of(validator: Validator, value: Any) -> list[str]:
-    with _checking():
-        errors = [best_match([e]) for e in islice(validator.iter_errors(value), _MOST_FAULTS)]
-    return [
-        f"{error.json_path.removeprefix('$.')}: " * bool(error.absolute_path) + _excerpt(error.message)
-        for error in errors
-    ]
+        return Validator(self.schema)
 
 
 def declared(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -157,11 +127,6 @@ def _unwrapped(parameters: dict[str, Any]) -> dict[str, Any]:
         return part
 
     return dict(unwrap(parameters))
-
-
-def _excerpt(text: str) -> str:
-    shown = text if len(text) <= 600 else f"{text[:300]} … {text[-300:]}"
-    return shown.encode(errors="replace").decode()
 
 
 def schema_findings(schema: dict[str, Any], *, of_tool: bool = True) -> tuple[Finding, ...]:

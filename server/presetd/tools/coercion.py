@@ -9,12 +9,12 @@ from itertools import islice, product
 from typing import Any
 
 import msgspec
-from jsonschema.protocols import Validator
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from presetd.errors import ToolError
+from presetd.validation import Validator
 
 Schema = dict[str, Any]
 Shape = list[Schema]  # one way to satisfy a schema: every part holds, with one branch of each union
@@ -159,7 +159,7 @@ class Coercion:
 
     def _fits(self, value: Any, schemas: list[Any]) -> bool:
         self._count(1)
-        return all(self._validator.evolve(schema=schema).is_valid(value) for schema in schemas)
+        return all(self._validator.fits(value, schema) for schema in schemas)
 
     def _count(self, steps: int) -> None:
         self._steps += steps

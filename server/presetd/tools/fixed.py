@@ -9,9 +9,10 @@ import msgspec
 from presetd.errors import ToolError
 from presetd.settings import Finding
 from presetd.substitution import VARIABLE, fill
-from presetd.tools.arguments import declared, faults_of, validator_of
+from presetd.tools.arguments import declared
 from presetd.tools.entry import ToolEntry
 from presetd.tools.source import ToolSource
+from presetd.validation import DanglingReference, Validator
 
 _CONTEXT = ("$schema", "$defs", "definitions")  # what one parameter's schema needs of the whole
 
@@ -87,9 +88,12 @@ def _has(parameters: dict[str, Any], name: str) -> bool:
 def _faults(parameters: dict[str, Any], name: str, value: Any) -> list[str]:
     alone: dict[str, Any] = {key: part for key, part in parameters.items() if key in _CONTEXT}
     alone["properties"] = {name: declared(parameters).get(name, {})}
-    with suppress(ToolError):  # a `$ref` to another parameter leaves the judging to the tool
-        return faults_of(validator_of(alone), {name: value})
-    return []
+    try:
+        return Validator(alone).faults({name: value})
+    except DanglingReference:  # a `$ref` to another parameter leaves the judging to the tool
+        return []
+    except ToolError as error:
+        return [str(error).removesuffix(".")]
 
 
 def _filled(value: Any, variables: Mapping[str, str]) -> Any:

@@ -4,18 +4,27 @@ from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from jsonschema import Draft202012Validator, FormatChecker
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+
+from presetd.patterns import BadPattern, check_pattern
 
 _BASE = "https://json-schema.org/draft/2020-12/"
 _RULELESS = {"$comment", "default", "deprecated"}
 
 # jsonschema raises ValueError on an address that it can't split, also while it checks a call's arguments.
-_FORMATS = FormatChecker(["regex"])
+_FORMATS = FormatChecker(())
 for _name in ("uri", "uri-reference"):
     _FORMATS.checks(_name, ValueError)(lambda text: not isinstance(text, str) or bool(urlsplit(text)))
+
+
+@_FORMATS.checks("regex", BadPattern)
+def _is_pattern(text: object) -> bool:
+    if isinstance(text, str):
+        check_pattern(text)
+    return True
 
 
 def check_schema(schema: dict[str, Any]) -> None:
@@ -23,7 +32,12 @@ def check_schema(schema: dict[str, Any]) -> None:
     named = isinstance(schema.get("$schema"), str) and _FORMATS.conforms(schema["$schema"], "uri")
     dialect: Any = validator_for(schema, Draft202012Validator) if named else Draft202012Validator
     if dialect is not Draft202012Validator or not _flat().is_valid(schema):
-        dialect.check_schema(schema, format_checker=_FORMATS)
+        try:
+            dialect.check_schema(schema, format_checker=_FORMATS)
+        except SchemaError as error:
+            if isinstance(error.cause, BadPattern):
+                error.message += f": {error.cause}"
+            raise
 
 
 @cache

@@ -7,6 +7,7 @@ import json
 import re
 from typing import Any
 
+from presetd.patterns import BadPattern, check_pattern
 from presetd.tools.openapi.document import Document, mapping, sequence
 
 Schema = dict[str, Any]
@@ -219,11 +220,11 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_pattern(pattern: Any) -> bool:
-    """One that Python can't read, such as `\\p{L}` or `/^a$/`, is left for the service to check."""
+    """One in another dialect, such as `\\Qa\\E` or `/^a$/`, is left for the service to check."""
     if not isinstance(pattern, str) or pattern.startswith("/^") or "[[:" in pattern:
         return False
     try:
-        re.compile(pattern)
-    except (re.error, OverflowError):
+        check_pattern(pattern)
+    except BadPattern:
         return False
     return True
