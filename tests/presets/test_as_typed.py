@@ -9,7 +9,11 @@ from presetd.presets.edits import Edit, edited
 from tests.presets.files import http, places, problem, report, served
 
 SERVERS = {
-    "github": {"command": "npx", "args": ["-y", "@acme/server-github"], "env": {"GITHUB_TOKEN": "s3cret"}},
+    "github": {
+        "command": "npx",
+        "args": ["-y", "@modelcontextprotocol/server-github"],
+        "env": {"GITHUB_TOKEN": "s3cret"},
+    },
     "docs": {"type": "http", "url": "https://example.com/mcp", "headers": {"Authorization": "Bearer s3cret"}},
 }
 PASTED = json.dumps({"mcpServers": SERVERS}, indent=2)
@@ -81,7 +85,7 @@ def test_pasted_mcp_servers_are_shown_as_entries_that_work(text):
     assert "s3cret" not in message
     entries = "\n".join(re.findall(r"`(- .*?)`", message))
     github, docs = (source.entry for source in served(f"tools:\n{entries}").tools)
-    assert (github.command, github.args) == ("npx", ["-y", "@acme/server-github"])
+    assert (github.command, github.args) == ("npx", ["-y", "@modelcontextprotocol/server-github"])
     assert github.env == {"GITHUB_TOKEN": "${GITHUB_TOKEN}"}
     assert (docs.url, docs.headers) == ("https://example.com/mcp", {"Authorization": "${DOCS_AUTHORIZATION}"})
 

@@ -281,7 +281,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (b"", "no `openapi` key"),
         (b"<!doctype html>", "HTML"),
         (b"openapi: 3.0.0\na: b: c", "line 2"),
-        (b"openapi: \xff", "UTF-8"),
+        (b"openapi: \xff\0", "UTF-8"),
     ],
 )
 async def test_a_document_that_cannot_be_used_gives_a_note_with_the_cause(bench, service, content, cause):

@@ -13,7 +13,10 @@ MAX_SHOWN = 5
 
 _URL_KEYS = ("url", "serverUrl", "httpUrl")
 _SECRET_FLAG = re.compile(r"-.*(key|token|secret|pass|auth|header)|-[Hp]$", re.IGNORECASE)
-_MAYBE_SECRET = re.compile(r"[=?\s]|://.*@|[A-Za-z0-9]{20}|[0-9a-f]{8}-|(?=[A-Za-z]*\d)[A-Za-z0-9]{12}")
+# An assignment, a query, a header, a password in a URL, a UUID, or a long random word.
+_MAYBE_SECRET = re.compile(
+    r"[=?]| -|: |://.*@|[0-9a-f]{8}-|(?=[a-z]*[A-Z])[A-Za-z]{20}|(?=[A-Za-z]*\d)[A-Za-z0-9]{12}"
+)
 
 
 def advice(data: Any, file: str, name: str = "server") -> str | None:

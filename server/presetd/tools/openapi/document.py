@@ -9,6 +9,7 @@ from urllib.parse import unquote, urljoin
 
 import yaml
 
+from presetd import charsets
 from presetd.errors import TooLarge
 from presetd.scalars import plain_value
 from presetd.tools import url
@@ -148,10 +149,9 @@ def _mappings(root: Any) -> list[dict[str, Any]]:
 
 
 def _parse(data: bytes) -> Any:
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise Unusable("The document is not UTF-8. Save it as UTF-8.") from None
+    text = charsets.intact(data)
+    if text is None:
+        raise Unusable(f"The document is not text in {charsets.DETECTED}. Save it as UTF-8.")
     if re.match(r"\s*<[^<]", text):
         raise Unusable("This is an HTML or XML page. Name the JSON or YAML document itself.")
     try:
