@@ -13,7 +13,7 @@ STORE, LINK = ("store", {}), ("link", {})
 
 
 def test_calls_before_the_held_one_run_and_those_after_it_wait(site, provider, ledger):
-    server = site.serve(**clerk.spec(ledger, link=ASK))
+    server = site.serve(**clerk.spec(ledger, link=ASK, store={"repeatable": True}))
     provider.script(calls(STORE, LINK, STORE), say(ANSWER))
 
     waiting = server.chat("File it")

@@ -138,3 +138,12 @@ def test_the_checker_asks_for_it_on_the_embedded_provider(provider_name, preload
     preset += f"tools: [{{use: tool_registry, preload: {preload}}}, clock]"
 
     assert [problem.code for problem in report(preset).problems] == codes
+
+
+def test_what_was_preloaded_is_read_back_from_either_database(each_database, site, provider, ledger):
+    server = site.serve(**spec(ledger))
+    provider.script(say("Sure?"), say("Booked."))
+    server.chat("Pay the invoice", session="s")
+    server.stop()
+
+    assert active(site.start().chat("Book a room", session="s")) == ["book_room"]
