@@ -45,6 +45,15 @@ def test_only_connect_fails_on_what_cannot_be_loaded():
     assert problems("--connect") == [(2, "error", "not-loaded"), (3, "error", "not-loaded")]
 
 
+def test_connect_names_the_header_that_a_document_wants():
+    schemes = {"key": {"type": "apiKey", "in": "header", "name": "X-Shop-Key"}}
+    document = {"swagger": "2.0", "paths": {"/t": {"get": {}}}, "securityDefinitions": schemes}
+    write(json.dumps(document), "api.json")
+    write(f"tools:\n{ENTRY}".replace(str(SHOP), "api.json"))
+    result = check("--connect")
+    assert result.exit_code == 0 and "get_t" in result.output and "X-Shop-Key" in result.output
+
+
 def test_a_plain_check_opens_no_connection():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         write(f"tools: [{{type: openapi, spec: 'http://127.0.0.1:{listener.getsockname()[1]}/api'}}]")

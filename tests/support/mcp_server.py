@@ -1,4 +1,4 @@
-"""An MCP server. It serves stdio, or with `sse`, `json` or `legacy[-json]` a port that it prints."""
+"""An MCP server on stdio, or with `sse`, `json`, `legacy[-json]` or `old:PATH` on a printed port."""
 
 import json
 import os
@@ -13,12 +13,13 @@ import anyio
 import mcp_types as types
 import uvicorn
 from mcp.server.lowlevel import Server
+from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 
 PAGES = {
     None: (["echo", "a.b", "a_b", "bad"], ""),
     "": (["fail", "die", "hang", "big"], "last"),
-    "last": (["picture", "environment", "stubborn"], None),
+    "last": (["picture", "environment", "slow", "stubborn"], None),
 }
 
 
@@ -43,6 +44,10 @@ async def call_tool(context, params):
         case "echo":
             operation = params.meta["presetd/operation_id"]
             text = json.dumps({"arguments": params.arguments, "operation": operation, "pid": os.getpid()})
+        case "slow":
+            if len(state := params.request_state or "") < 12:
+                return types.InputRequiredResult(request_state=state + "....")
+            text = state
         case "die":
             os._exit(1)
         case "hang":
@@ -84,8 +89,29 @@ def as_legacy(header):
     return (name, b"2025-11-25") if name == b"mcp-protocol-version" else header
 
 
+def old_app(path):
+    """The transport from before streamable HTTP."""
+    transport = SseServerTransport("/messages/")
+
+    async def app(scope, receive, send):
+        if scope["type"] != "http":
+            return
+        if scope["path"] == "/messages/":
+            await transport.handle_post_message(scope, receive, send)
+        elif (scope["method"], scope["path"]) == ("GET", path):
+            async with transport.connect_sse(scope, receive, send) as streams:
+                await server.run(*streams, server.create_initialization_options())
+        else:
+            await send({"type": "http.response.start", "status": 405})
+            await send({"type": "http.response.body"})
+
+    return app
+
+
 def on_http(mode):
     app = server.streamable_http_app(json_response=mode in ("json", "legacy-json"))
+    if mode.startswith("old:"):
+        app = old_app(mode.removeprefix("old:"))
 
     async def with_faults(scope, receive, send):
         """The file `status` holds what a proxy in front answers."""

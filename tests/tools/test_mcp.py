@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 
 from presetd.errors import UnknownOutcome
 from presetd.tools.mcp import pool
@@ -19,6 +20,7 @@ from tests.support.provider import call, say
 
 SCRIPT = ["-P", str(Path(__file__).parents[1] / "support" / "mcp_server.py")]
 STDIO = {"type": "mcp", "command": sys.executable, "args": SCRIPT}
+BY_HAND = Path(__file__).parents[1] / "support" / "mcp_by_hand.py"
 EVERYTHING = Path(sys.prefix, "node/node_modules/.bin/mcp-server-everything")
 
 
@@ -34,15 +36,20 @@ def patient(monkeypatch):
     monkeypatch.setattr(pool, "UNWANTED_SECONDS", 60)
 
 
-@pytest.fixture(params=["stdio", "sse", "json", "legacy"])
+@pytest.fixture(params=["stdio", "sse", "json", "legacy", "old:/sse", "old:/events"])
 def entry(request, bench):
     if request.param == "stdio":
         yield STDIO
         return
     command = [sys.executable, *SCRIPT, request.param]
     with subprocess.Popen(command, cwd=bench.folder, stdout=subprocess.PIPE) as process:
-        yield {"type": "mcp", "url": f"http://127.0.0.1:{int(process.stdout.readline())}/mcp"}
+        path = request.param.partition(":")[2] or "/mcp"
+        yield {"type": "mcp", "url": f"http://127.0.0.1:{int(process.stdout.readline())}{path}"}
         process.kill()
+
+
+def by_hand(*habits):
+    return STDIO | {"args": ["-P", str(BY_HAND), *habits]}
 
 
 def running(pid):
@@ -60,7 +67,8 @@ def wait_until_gone(pids):
 async def test_tools_are_listed_and_called(bench, entry):
     box = await bench.load(entry)
 
-    assert box.notes == []
+    [note] = box.notes
+    assert note.startswith("`bad` of the MCP server") and "is not offered" in note
     [echo, dotted, plain, *rest] = bench.offered()
     assert (echo, plain, rest[0], rest[-1]) == ("echo", "a_b", "fail", "stubborn")
     assert (await bench.call(dotted), await bench.call(plain)) == ("a.b", "a_b")
@@ -108,7 +116,7 @@ async def test_a_call_that_is_refused_in_a_session_is_not_sent_again(bench, entr
     assert (bench.folder / "calls").read_text().split() == ["a_b"] * 3
 
 
-@pytest.mark.parametrize("entry", ["json", "legacy"], indirect=True)
+@pytest.mark.parametrize("entry", ["json", "legacy", "old:/sse"], indirect=True)
 async def test_headers_and_fixed_arguments_reach_the_server(bench, entry, monkeypatch):
     monkeypatch.setenv("CRM_TOKEN", "for-this-server")
     box = await bench.load(entry | {"headers": {"X-Key": "${CRM_TOKEN}"}, "fixed": {"x": "{{ user }}"}})
@@ -150,6 +158,71 @@ async def test_a_child_gets_only_its_own_secrets_and_they_are_blanked(bench, mon
     seen = json.loads(await bench.call("environment"))
     assert seen["TOKEN"] == "[secret]"
     assert not {"PRESETD_ADMIN_KEY", "CRM_TOKEN"} & set(seen)
+
+
+@pytest.mark.parametrize("habits", ["exits", "sulks", "empty", "empty no-paging", "same", "fresh", "false"])
+async def test_the_tools_of_a_server_with_odd_habits_load(bench, habits):
+    box = await bench.load(by_hand(*habits.split()))
+    assert (box.notes, bench.offered()) == ([], ["greet"])
+    assert json.loads(await bench.call("greet", {"name": "Zoë"}))[0] == {"name": "Zoë"}
+    assert "does not match" in await bench.error("greet", {"name": "Z0e"})
+
+
+async def test_a_tilde_is_the_home_folder(bench, monkeypatch):
+    home = str(BY_HAND.parent)
+    monkeypatch.setenv("HOME", home)
+    await bench.load(STDIO | {"args": ["-P", f"~/{BY_HAND.name}", "--root=~/a", "~", "~1.2", "a~/b"]})
+    assert json.loads(await bench.call("greet"))[1] == [f"--root={home}/a", home, "~1.2", "a~/b"]
+
+
+async def test_a_child_inherits_proxies_and_certificates_unless_its_entry_sets_them(bench, monkeypatch):
+    inherited = {"NODE_EXTRA_CA_CERTS": "/ca.pem", "no_proxy": "a.test", "HTTP_PROXY": "http://127.0.0.1:1"}
+    others = {"https_proxy": "http://127.0.0.1:2", "ALL_PROXY": "http://ann:hunter22@127.0.0.1:3"}
+    for name, value in (inherited | others).items():
+        monkeypatch.setenv(name, value)
+    await bench.load(STDIO | {"env": {"HTTPS_PROXY": ""}})
+    seen = json.loads(await bench.call("environment"))
+    assert inherited.items() <= seen.items()
+    assert (seen.get("https_proxy"), seen["ALL_PROXY"]) == (None, "[secret]")
+
+
+@pytest.mark.parametrize("entry", ["stdio", "json"], indirect=True)
+async def test_a_call_goes_on_while_the_server_asks_only_for_its_state_back(bench, entry):
+    await bench.load(entry)
+    assert await bench.call("slow") == "." * 12
+
+
+async def test_an_sse_endpoint_on_another_origin_gets_nothing(bench, service):
+    stream = "event: endpoint\ndata: http://127.0.0.1:1/messages\n\n"
+
+    async def answer(request):
+        if request.method == "POST":
+            return web.Response(status=405)
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(stream.encode())
+        return await asyncio.Future()
+
+    service.answer = answer
+    [note] = (await bench.load({"type": "mcp", "url": f"{service.url}/sse"})).notes
+    assert "another host" in note
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/sse"])
+async def test_a_server_that_wants_a_key_says_where_it_goes(bench, service, path):
+    service.answer = {"status": 401}
+    [note] = (await bench.load({"type": "mcp", "url": service.url + path})).notes
+    assert "HTTP 401" in note and "`headers`" in note
+
+
+def test_instructions_reach_the_model_as_written_while_the_tools_are_loaded(site, provider):
+    server = site.serve(tools=["tool_registry", by_hand(*["bad"] * 7) | {"prefix": "s_"}])
+    provider.script(call("tool_registry", {"action": "activate", "names": ["s_greet"]}), say("Done."))
+    run = server.chat("Go")
+    before, after = (request["messages"][0]["content"] for request in provider.requests)
+    assert "Greet" not in before
+    assert after.count("Greet {{ user }} first.") == 1 and "start with `s_`" in after
+    assert len(run["notes"]) == 6 and "`s_bad0`" in run["notes"][0] and "7 tools" in run["notes"][5]
 
 
 async def test_equal_settings_share_a_connection_and_the_idlest_makes_room(bench, monkeypatch):

@@ -214,7 +214,7 @@ async def test_what_cannot_be_offered_is_a_warning_that_names_it(bench, load, op
     assert await load(operation) is None
     [warning] = warnings(bench.box)
     assert warning.startswith("`t` of the operations of api.json is not offered") and cause in warning
-    assert bench.box.notes == []
+    assert bench.box.notes == [warning]
     await load(operation, exclude=["t"])
     assert bench.box.outcomes[0].findings == []
 
@@ -277,7 +277,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         pytest.param(b" " * (20 * 1024 * 1024 + 1), "20 MB", id="large"),
         pytest.param(BOMB.encode(), "aliases expanded", id="aliases"),
         pytest.param(b"a: " + b"[" * 300 + b"]" * 300, "nest", id="deep"),
-        (b"swagger: '2.0'", "Swagger 2.0"),
+        (b"swagger: '1.2'", "only Swagger 2.0"),
         (b"", "no `openapi` key"),
         (b"<!doctype html>", "HTML"),
         (b"openapi: 3.0.0\na: b: c", "line 2"),

@@ -33,3 +33,4 @@ class Tool(Struct, frozen=True):
     run: Callable[[dict[str, Any], CallContext], Awaitable[ToolResult]]
     effect: Effect = "write"
     hidden: tuple[str, ...] = ()  # names that the tool sets itself, so a model's own are dropped
+    instructions: str = ""  # from its server, for the system prompt while the tool is loaded

@@ -100,7 +100,8 @@ class Agent:
         tools = self.toolbox.schemas(run.offered_tools)
         variables = self.variables(run)
         prompts = self.toolbox.prompts(run.offered_tools)
-        parts = [fill(text, variables).strip() for text in (*prompts, self.preset.spec.system_prompt)]
+        parts = self.toolbox.instructions(run.offered_tools)
+        parts += [fill(text, variables).strip() for text in (*prompts, self.preset.spec.system_prompt)]
         parts += [run.started.instructions, self.output.instruction if self.output else ""]
         return Request(
             system="\n\n".join(filter(None, parts)),

@@ -156,6 +156,7 @@ def _parts(agent: Agent, turn: Turn, system: str) -> Iterator[Part]:
     sources.append((agent.output.instruction if agent.output else "", "outputSchema"))
     variables = agent.variables(turn.run)
     texts = {fill(text, variables).strip(): source for text, source in sources}
+    texts |= {each.tool.instructions: "instructions of an MCP server" for each in agent.toolbox.all()}
     while system:
         starts = (text for text in texts if text and f"{system}\n\n".startswith(f"{text}\n\n"))
         text = max(starts, key=len, default=system.partition("\n\n")[0])

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 LOAD_SECONDS = 30.0
 NOT_LOADED = "not-loaded"
+NOT_OFFERED = "not-offered"
 
 
 class Outcome(Struct):
@@ -72,7 +73,7 @@ def _judge(source: ToolSource, offer: Offer) -> Outcome:
     for name, why in offer.left_out.items():
         if source.keeps(name):
             message = f"`{name}` of {label} is not offered: {why}"
-            outcome.findings.append(Finding((), "not-offered", message, "warning"))
+            outcome.findings.append(Finding((), NOT_OFFERED, message, "warning"))
     outcome.findings += (Finding((), "tool-source", f"In {label}: {w}", "warning") for w in offer.warnings)
     outcome.findings += source.loaded_findings(offer)
     # The tool that was meant may be among the others, under a new name, and would run unasked.

@@ -17,7 +17,7 @@ from presetd.tools.arguments import ACTIVE_TOOLS, Arguments
 from presetd.tools.entry import Site
 from presetd.tools.fixed import Fixed
 from presetd.tools.loaded import LoadedTool
-from presetd.tools.loading import Outcome, judge_together, load_entry
+from presetd.tools.loading import NOT_OFFERED, Outcome, judge_together, load_entry
 from presetd.tools.many import MOST_TOOLS_IN_A_REQUEST, count_findings
 from presetd.tools.names import legal_names, no_such_tool
 from presetd.tools.registry import CALL_TOOL, CALLER, REGISTRY, Registry, ToolRegistry
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from aiohttp import ClientSession
 
 __all__ = ["LoadedTool", "Toolbox"]
+
+MAX_LEFT_OUT_NOTES = 5
 
 _ENVELOPE = Arguments(CALLER.parameters)
 
@@ -50,6 +52,7 @@ class Toolbox:
         self._places: dict[str, int] = {}
         self._always: list[LoadedTool] = []
         self._every_prompt: list[str] = []
+        self._instructed: list[LoadedTool] = []
 
     @classmethod
     async def load(
@@ -112,6 +115,12 @@ class Toolbox:
     def _report(self) -> None:
         findings = [finding for outcome in self.outcomes for finding in outcome.findings]
         self.notes = [presentable(f.message, self._secrets) for f in findings if f.severity == "error"]
+        left_out = [f.message for f in findings if f.code == NOT_OFFERED]
+        self.notes += (presentable(message, self._secrets) for message in left_out[:MAX_LEFT_OUT_NOTES])
+        if len(left_out) > MAX_LEFT_OUT_NOTES:
+            self.notes.append(
+                f"In all, {len(left_out)} tools are not offered. `presetd check --connect` names them."
+            )
         self.unset = next((outcome.unset for outcome in self.outcomes if outcome.unset), "")
         counted = all(outcome.source.entry.known_in_advance for outcome in self.outcomes)
         if not counted and len(self._tools) + len(self._reserved) > MOST_TOOLS_IN_A_REQUEST:
@@ -144,6 +153,7 @@ class Toolbox:
         self._places = {name: place for place, name in enumerate(self._tools)}
         self._always = [tool for tool in self._tools.values() if tool.always_loaded]
         self._every_prompt = _prompts(self._tools.values())
+        self._instructed = [each for each in self._tools.values() if each.tool.instructions]
 
     def loaded(self, active: Collection[str]) -> list[LoadedTool]:
         """Those in the request, in file order. The list may be shared: don't change it."""
@@ -159,6 +169,13 @@ class Toolbox:
     def prompts(self, active: Collection[str]) -> list[str]:
         """What goes in front of the system prompt. The list may be shared: don't change it."""
         return self._every_prompt if self.stable else _prompts(self.loaded(active))
+
+    def instructions(self, active: Collection[str]) -> list[str]:
+        """What the loaded tools' servers say about them. Unlike `prompts`, these take no variables."""
+        if not self._instructed:
+            return []
+        tools = self._instructed if self.stable else self.loaded(active)
+        return list(dict.fromkeys(each.tool.instructions for each in tools if each.tool.instructions))
 
     def active_schemas(self, active: Collection[str]) -> str:
         """In stable mode only the history holds these, so a summary must repeat them. Otherwise empty."""

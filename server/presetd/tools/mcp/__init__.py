@@ -1,4 +1,4 @@
-"""`type: mcp`: the tools of an MCP server. Only `session`, `stdio` and `http` import the SDK."""
+"""`type: mcp`: the tools of an MCP server. Only `session` and the transports import the SDK."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -15,6 +15,7 @@ from presetd.tools.entry import Offer, Site
 from presetd.tools.http import header_findings
 from presetd.tools.many import ManyTools
 from presetd.tools.mcp.address import Address
+from presetd.tools.mcp.environment import proxy_secrets
 from presetd.tools.mcp.pool import current_pool
 from presetd.tools.source import ToolSource
 
@@ -37,7 +38,9 @@ class McpTools(ManyTools, tag_field="type", tag="mcp", frozen=True, kw_only=True
         Reads(environment=True, secret=True),
     ] = {}
     url: Annotated[
-        str, Meta(description="The endpoint, for a server on streamable HTTP."), Reads(environment=True)
+        str,
+        Meta(description="The endpoint, for a server on streamable HTTP or SSE."),
+        Reads(environment=True),
     ] = ""
     headers: Annotated[
         dict[str, str],
@@ -51,7 +54,7 @@ class McpTools(ManyTools, tag_field="type", tag="mcp", frozen=True, kw_only=True
         return f"the MCP server `{self.command or host}`"
 
     def secrets(self) -> list[str]:
-        return [*self.env.values(), *self.headers.values()]
+        return [*self.env.values(), *self.headers.values(), *proxy_secrets()]
 
     def address(self, site: Site) -> Address:
         env, headers = tuple(sorted(self.env.items())), tuple(sorted(self.headers.items()))
@@ -84,8 +87,11 @@ class McpTools(ManyTools, tag_field="type", tag="mcp", frozen=True, kw_only=True
             expand(text)  # an unset variable is the operator's fault, and no server that is down
         address = self.address(site)
         listing = await current_pool().listing(address)
+        instructions = listing.instructions
+        if instructions and self.prefix:
+            instructions += f"\n(Here, the names of these tools start with `{self.prefix}`.)"
         tools = [
-            Tool(name, description, parameters, partial(self._call, address, name))
+            Tool(name, description, parameters, partial(self._call, address, name), instructions=instructions)
             for name, (description, parameters) in listing.tools.items()
         ]
         return Offer(tools, listing.left_out)

@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from presetd.substitution import Secrets
+from presetd.tools.mcp.environment import proxy_secrets
 
 
 class Address(Struct, frozen=True):
@@ -18,7 +19,7 @@ class Address(Struct, frozen=True):
     headers: tuple[tuple[str, str], ...]
 
     def secrets(self) -> Secrets:
-        return Secrets(value for _, value in (*self.env, *self.headers))
+        return Secrets([*(value for _, value in (*self.env, *self.headers)), *proxy_secrets()])
 
 
 class Stale(Exception):

@@ -7,17 +7,18 @@ from msgspec import Struct
 
 from presetd.substitution import Secrets
 from presetd.tools.arguments import schema_findings
-from presetd.tools.results import compact_json, describe_binary
+from presetd.tools.results import compact_json, describe_binary, presentable
 
 
 class Listing(Struct, frozen=True):
     tools: dict[str, tuple[str, dict[str, Any]]]  # the description and the parameters, by name
     left_out: dict[str, str]
+    instructions: str
 
 
-def read_listing(items: list[Any], secrets: Secrets) -> Listing:
+def read_listing(items: list[Any], instructions: str, secrets: Secrets) -> Listing:
     """Slow: it checks each schema. A tool's hints are never read."""
-    listing = Listing({}, {})
+    listing = Listing({}, {}, presentable(instructions.strip(), secrets))
     for place, item in enumerate(items, 1):
         name = item.get("name") if isinstance(item, dict) else None
         if not name or not isinstance(name, str):

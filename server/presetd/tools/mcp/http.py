@@ -35,6 +35,8 @@ class Exchange:
         # The protocol asks for 404 when a session is gone, and many servers send 400.
         if self.status in (400, 404) and self.in_session:
             return Stale(report)
+        if self.status == 401:
+            return ToolError(f"{report.removesuffix('.')}. Check the key in the entry's `headers`.")
         if self.status >= 300:
             return ToolError(report)
         if not self.status and isinstance(error.__cause__, _NOT_SENT):
@@ -56,12 +58,10 @@ def watched() -> Iterator[Exchange]:
         _current.reset(token)
 
 
-@asynccontextmanager
-async def streams(address: Address) -> AsyncIterator[Any]:
-    target, _ = url.fill(address.url, {}, {})
+async def new_client(address: Address) -> httpx2.AsyncClient:
     headers = httpx2.Headers({name: expand(value).strip() for name, value in address.headers}, "utf-8")
     headers["Accept-Encoding"] = "identity"  # so that the limit counts real bytes
-    client = await asyncio.to_thread(  # it reads the system's certificates
+    return await asyncio.to_thread(  # it reads the system's certificates
         httpx2.AsyncClient,
         headers=headers,
         timeout=httpx2.Timeout(None, connect=10),  # the call's own timeout bounds the rest
@@ -69,8 +69,13 @@ async def streams(address: Address) -> AsyncIterator[Any]:
         limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
         event_hooks={"response": [_observe]},
     )
+
+
+@asynccontextmanager
+async def streams(address: Address) -> AsyncIterator[Any]:
+    target, _ = url.fill(address.url, {}, {})
     async with (
-        client,
+        await new_client(address) as client,
         streamable_http_client(
             target, http_client=client, max_sse_event_size=2 * MOST_BYTES, keep_open_on_network_error=True
         ) as pair,
@@ -78,13 +83,17 @@ async def streams(address: Address) -> AsyncIterator[Any]:
         yield pair
 
 
-async def _observe(response: httpx2.Response) -> None:
-    exchange, request = _current.get() or Exchange(), response.request
-    if request.method == "POST":
+def record(response: httpx2.Response) -> None:
+    if exchange := _current.get():
         exchange.status = response.status_code
-        exchange.in_session = "mcp-session-id" in request.headers
+        exchange.in_session = "mcp-session-id" in response.request.headers
+
+
+async def _observe(response: httpx2.Response) -> None:
+    if response.request.method == "POST":
+        record(response)
     assert isinstance(response.stream, httpx2.AsyncByteStream)
-    response.stream = _Limited(response.stream, exchange)
+    response.stream = _Limited(response.stream, _current.get() or Exchange())
 
 
 class _Limited(httpx2.AsyncByteStream):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -13,14 +14,18 @@ from mcp.client import MCPMessage, SendNext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from presetd.errors import ToolError, UnknownOutcome
-from presetd.tools.mcp import http
+from presetd.substitution import expand
+from presetd.tools.mcp import http, sse
 from presetd.tools.mcp.address import Address, Stale
 from presetd.tools.mcp.content import Listing, read_listing, result_text
 from presetd.tools.mcp.stdio import UNREADABLE, Child
 
 OPERATION_ID = "presetd/operation_id"
 MOST_LISTED = 20_000  # more than a preset may have, since `include` picks from them
+MAX_IDLE_PAGES = 20  # pages in a row without a new tool, after which the list counts as ended
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 0.5
 
+_WRONG_TRANSPORT = (400, 404, 405, 406)
 _US = types.Implementation(name="presetd", version=version("presetd"))
 
 # The SDK's log quotes what servers send, secrets included. Each failure that it logs also reaches us.
@@ -29,50 +34,102 @@ for _name in ("mcp.client", "client"):
 
 
 class Session:
+    _client: Client
+
     def __init__(self, address: Address, ended: Callable[[], None]) -> None:
-        self._address = address
-        self._child = Child(address, ended) if address.command else None
+        self._address, self._ended = address, ended
+        self._child: Child | None = None
+        self._is_open = False
         self.remembered = False  # the server keeps an HTTP session for us
-        self._listed: list[Any] = []
+        self._page: list[Any] = []
         self._listing = asyncio.Lock()
-        self._client = Client(
-            self._child.streams() if self._child else http.streams(address),
-            client_info=_US,
-            middleware=[self._lenient],
-            validate_tool_results=False,  # the call has run by then, whatever its result looks like
-            cache=None,
-        )
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         """One task must enter and leave it."""
         async with AsyncExitStack() as stack:
-            with _sorted():
-                await stack.enter_async_context(self._client)
+            try:
+                await self._connect(stack)
+            except Exception:
+                self._ended()
+                raise
+            self._is_open = True
             yield
+
+    async def _connect(self, stack: AsyncExitStack) -> None:
+        failures = []
+        for transport, mode in self._ways():
+            self._client = Client(
+                transport,
+                mode=mode,
+                client_info=_US,
+                middleware=[self._lenient],
+                validate_tool_results=False,  # the call has run by then, whatever its result looks like
+                cache=None,
+            )
+            try:
+                with _sorted() as exchange:
+                    await stack.enter_async_context(self._client)
+                return
+            except Exception as error:
+                failures.append((exchange.status in _WRONG_TRANSPORT, error))
+        raise min(failures, key=lambda failure: failure[0])[1]
+
+    def _ways(self) -> Iterator[tuple[Any, str]]:
+        """The transports and handshakes to try, the likelier first."""
+        address = self._address
+        if address.command:
+            # Some servers exit when the first message isn't `initialize`, as it isn't in the newer handshake.
+            for mode in ("auto", "legacy"):
+                self._child = Child(address, self._transport_ended)
+                yield self._child.streams(), mode
+            return
+        ways = [(http.streams(address), "auto"), (sse.streams(address, self._transport_ended), "legacy")]
+        # Some SSE servers answer a POST to their stream's URL with a stream that never ends.
+        is_sse = expand(address.url).partition("?")[0].strip().rstrip("/").endswith("/sse")
+        yield from reversed(ways) if is_sse else ways
+        yield http.streams(address), "legacy"
+
+    def _transport_ended(self) -> None:
+        if self._is_open:
+            self._ended()
 
     def last_words(self) -> str:
         return self._child.last_words() if self._child else ""
 
     async def listing(self) -> Listing:
         async with self._listing:
-            listed: list[Any] = []
-            self._listed = listed
-            cursor = None
-            for _ in range(MOST_LISTED):
+            listed = await self._every_page()
+        instructions = self._client.instructions or ""
+        return await asyncio.to_thread(read_listing, listed, instructions, self._address.secrets())
+
+    async def _every_page(self) -> list[Any]:
+        """An empty cursor is one like any other, but some servers mean by it that the list has ended."""
+        listed: dict[str, Any] = {}
+        cursor: str | None = None
+        idle_pages = 0
+        while len(listed) <= MOST_LISTED:
+            self._page, before = [], len(listed)
+            try:
                 with _sorted() as exchange:
-                    cursor = (await self._client.list_tools(cursor=cursor)).next_cursor
-                self.remembered = exchange.in_session
-                if cursor is None or len(listed) > MOST_LISTED:  # "" is a cursor like any other
-                    break
-        if cursor is not None or len(listed) > MOST_LISTED:
-            raise ToolError(f"Its list of tools goes on past the limit of {MOST_LISTED:,}.")
-        return await asyncio.to_thread(read_listing, listed, self._address.secrets())
+                    following = (await self._client.list_tools(cursor=cursor)).next_cursor
+            except ToolError:
+                if cursor == "":
+                    return list(listed.values())
+                raise
+            self.remembered = exchange.in_session
+            for tool in self._page:
+                listed.setdefault(str(tool.get("name", tool) if isinstance(tool, dict) else tool), tool)
+            idle_pages = 0 if len(listed) > before else idle_pages + 1
+            is_over = following is None or (idle_pages and following == cursor) or idle_pages > MAX_IDLE_PAGES
+            if is_over and len(listed) <= MOST_LISTED:
+                return list(listed.values())
+            cursor = following
+        raise ToolError(f"Its list of tools goes on past the limit of {MOST_LISTED:,}.")
 
     async def probe(self) -> None:
         """Not every version of the protocol has `ping`."""
         async with self._listing:
-            self._listed = []
             await self._client.list_tools()
 
     async def forgotten(self) -> bool:
@@ -86,11 +143,22 @@ class Session:
 
     async def call(self, name: str, arguments: dict[str, Any], operation_id: str) -> str:
         meta: Any = {OPERATION_ID: operation_id}
+        # `Client.call_tool` may send a call again by itself.
+        send = partial(self._client.session.call_tool, name, arguments, meta=meta, allow_input_required=True)
         with _sorted():
-            # `Client.call_tool` may send a call again by itself.
-            result = await self._client.session.call_tool(
-                name, arguments, meta=meta, allow_input_required=True
-            )
+            result = await send()
+        pause = FIRST_PAUSE_SECONDS
+        # With a state and no question, the server asks to be called again. The call's timeout ends this.
+        while isinstance(result, types.InputRequiredResult) and not result.input_requests:
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+            try:
+                with _sorted():
+                    result = await send(request_state=result.request_state)
+            except (ToolError, Stale) as error:
+                raise UnknownOutcome(
+                    f"The server began the call, and did not go on with it. {error}"
+                ) from None
         if not isinstance(result, types.CallToolResult):
             raise ToolError("The tool asks for more input in mid-call, which presetd can't give.")
         text = "".join(block.text for block in result.content if isinstance(block, types.TextContent))
@@ -102,7 +170,9 @@ class Session:
         """Reads an answer ahead of the SDK, which refuses all of it for one bad tool or unknown block."""
         answer = await send(message)
         if message.method == "tools/list" and isinstance(tools := answer.get("tools"), list):
-            self._listed += tools
+            self._page = tools
+            if not isinstance(cursor := answer.get("nextCursor"), str):
+                answer = answer | {"nextCursor": str(cursor) if cursor else None}
             # The SDK needs the schemas only where some arguments are also sent as headers.
             modern = message.context.protocol_version in MODERN_PROTOCOL_VERSIONS
             return answer | {"tools": [*filter(None, map(_headers_only, tools))] if modern else []}

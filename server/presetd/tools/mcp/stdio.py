@@ -12,12 +12,12 @@ from typing import Any
 import anyio
 import mcp_types as types
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
-from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 
 from presetd.errors import ToolError
 from presetd.substitution import expand
 from presetd.tools.mcp.address import Address
+from presetd.tools.mcp.environment import child_environment, with_home
 from presetd.tools.results import MOST_BYTES, SIZE_LIMIT
 
 GRACE_SECONDS = 1
@@ -72,12 +72,12 @@ class Child:
         address = self._address
         try:
             return await asyncio.create_subprocess_exec(
-                *map(expand, (address.command, *address.args)),
+                *(with_home(expand(word)) for word in (address.command, *address.args)),
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=PIPE,
                 cwd=address.folder,
-                env=get_default_environment() | {name: expand(value) for name, value in address.env},
+                env=child_environment({name: with_home(expand(value)) for name, value in address.env}),
                 start_new_session=True,
                 limit=1024 * 1024,
             )
@@ -90,7 +90,7 @@ class Child:
         with session, suppress(asyncio.IncompleteReadError, OSError):
             try:
                 while True:
-                    if message := _message(*await _line(server.stdout)):
+                    if message := read_message(*await _line(server.stdout)):
                         with suppress(anyio.BrokenResourceError):
                             await session.send(SessionMessage(message))
             finally:
@@ -117,7 +117,7 @@ async def _line(pipe: asyncio.StreamReader) -> tuple[bytes, bool]:
     return bytes(line), size <= MOST_BYTES
 
 
-def _message(line: bytes, whole: bool) -> types.JSONRPCMessage | None:
+def read_message(line: bytes, whole: bool) -> types.JSONRPCMessage | None:
     """None for what is no message, such as a server's stray print."""
     if whole:
         with suppress(ValueError):

@@ -49,7 +49,7 @@ def request_of(
             continue
         elif parameter.place == "header":
             headers[name] = style.in_header(value).strip()
-            if re.search(r"[\0-\x1f\x7f]", headers[name]):
+            if re.search(r"[\0-\x08\n-\x1f\x7f]", headers[name]):
                 raise ToolError(f"Nothing was sent: `{argument}` goes in a header, so it must be one line.")
         elif parameter.place == "cookie":
             cookies += style.pairs(name, value)
@@ -102,6 +102,10 @@ def _encoded(body: Body, content: Any) -> tuple[str, bytes]:
         raise ToolError("Nothing was sent: `body` is sent as a form, so it must be an object.")
     fields = {name: value for name, value in content.items() if value is not None}
     if kind == MULTIPART:
+        for name, value in fields.items():
+            style = Style.of(mapping(body.encoding.get(name)), "query")
+            if isinstance(value, list) and not style.explode:
+                fields[name] = style.joined(value, str)
         return _multipart(fields)
     pairs = []
     for name, value in fields.items():

@@ -74,12 +74,12 @@ class Document:
 
     def __init__(self, data: bytes, path: Path | None) -> None:
         self.root = mapping(_parse(data))
-        if "swagger" in self.root:
-            raise Unusable("This is a Swagger 2.0 document. Convert it to OpenAPI 3.0 or 3.1.")
-        if "openapi" not in self.root:
-            raise Unusable("This is no OpenAPI document: it has no `openapi` key at the top.")
-        if not str(self.root["openapi"]).startswith("3"):
-            raise Unusable(f"OpenAPI {self.root['openapi']} is not supported, only 3.0 and 3.1.")
+        self.is_swagger = "openapi" not in self.root
+        version = self.root.get("swagger" if self.is_swagger else "openapi")
+        if version is None:
+            raise Unusable("This is no OpenAPI document: it has no `openapi` key at the top, nor `swagger`.")
+        if not str(version).startswith("2" if self.is_swagger else "3"):
+            raise Unusable(f"Version {version} is not supported, only Swagger 2.0 and OpenAPI 3.0 and 3.1.")
         self._folder = path.parent.resolve() if path else None
         self._files: dict[Path, Any] = {path.resolve(): self.root} if path else {}
         self._room = MOST_BYTES - len(data)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import urljoin
 
@@ -19,6 +20,9 @@ from presetd.tools.many import ManyTools
 from presetd.tools.openapi.calls import request_of
 from presetd.tools.openapi.document import Document, Unusable, fetch, read_file
 from presetd.tools.openapi.operations import Operation, Operations
+from presetd.tools.openapi.security import security_warnings
+from presetd.tools.openapi.swagger import upgrade
+from presetd.tools.source import ToolSource
 from presetd.tools.stamps import stamp
 from presetd.tools.threads import pool
 
@@ -33,7 +37,7 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
 
     spec: Annotated[
         str,
-        Meta(min_length=1, description="The OpenAPI 3.0 or 3.1 document, JSON or YAML: a file or a URL."),
+        Meta(min_length=1, description="The OpenAPI 3 or Swagger 2 document, JSON or YAML: a file or a URL."),
         Reads(environment=True),
     ]
     base_url: (
@@ -74,7 +78,7 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
         def convert() -> Offer:
             if fetched:
                 return self._offer(Document(fetched[0], None), fetched[1])
-            path = site.folder / spec
+            path = site.folder / (Path(spec).expanduser() if spec.startswith("~/") else spec)
             own = {path: stamp(path)}
             document = Document(read_file(path), path)
             offer = self._offer(document, "")
@@ -91,6 +95,8 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
     def _offer(self, document: Document, address: str) -> Offer:
         preset = {("header", name.lower()) for name in self.headers}
         preset |= {("query", name) for name in re.findall(r"[?&]([^=&]+)", self.base_url or "")}
+        if document.is_swagger:
+            upgrade(document)
         found = Operations(document, preset)
         tools, homeless = [], []
         for operation in found.usable:
@@ -103,7 +109,9 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
         advice = "document names no server with a whole http:// or https:// URL. Set `baseUrl`."
         if homeless and not tools:
             raise Unusable(f"The {advice}")
-        return Offer(tools, found.left_out | dict.fromkeys(homeless, f"the {advice}"), found.warnings)
+        kept = [each for each in found.usable if ToolSource(self).keeps(self.prefix + each.name)]
+        warnings = found.warnings + security_warnings(document, kept, preset)
+        return Offer(tools, found.left_out | dict.fromkeys(homeless, f"the {advice}"), warnings)
 
     def _tool(self, operation: Operation, server: str) -> Tool:
         async def run(arguments: dict[str, Any], context: CallContext) -> ToolResult:

@@ -15,7 +15,7 @@ BODY = "body"
 FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
-_METHODS = ("get", "put", "post", "delete", "patch", "head", "options", "trace")
+METHODS = ("get", "put", "post", "delete", "patch", "head", "options", "trace")
 _NOT_THE_MODELS = {
     *("accept", "content-type", "authorization"),  # OpenAPI has these ignored
     *("idempotency-key", "host", "content-length", "transfer-encoding", "connection"),
@@ -47,6 +47,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     parameters: dict[str, Parameter]  # by argument
     body: Body | None
     accept: str | None
+    security: Any  # as written, or None if neither it nor the document says
 
 
 def essence(media_type: str) -> str:
@@ -84,7 +85,7 @@ class Operations:
                 self.warnings.append(f"The path {path} is not offered: {error}")
                 continue
             for key, value in item.items():
-                if key.lower() in _METHODS and isinstance(value, dict):
+                if key.lower() in METHODS and isinstance(value, dict):
                     yield key, path, item
                 elif key in ("query", "additionalOperations"):
                     self.warnings.append(f"`{key}` of {path} is not offered: it is OpenAPI 3.2.")
@@ -138,6 +139,7 @@ class Operations:
             parameters=parameters,
             body=body,
             accept=self._accept(raw),
+            security=raw.get("security", self._document.root.get("security")),
         )
 
     def _parameters(

@@ -45,7 +45,7 @@ class Schemas:
             return self._shared(raw, "part")
         schema = self._shared(self._document.lookup(ref), ref.rpartition("/")[2])
         notes = self._keywords({key: raw[key] for key in ("description", "default") if key in raw})
-        return (_or_null(schema) if raw.get("nullable") is True else schema) | notes
+        return (_or_null(schema) if _is_nullable(raw) else schema) | notes
 
     def with_definitions(self, schema: Schema) -> tuple[Schema, bool]:
         """The schema with its `$defs`, nearest first, and whether the farthest had to be left open."""
@@ -154,7 +154,7 @@ class Schemas:
         # The choices of real documents overlap, and the service tells them apart by a discriminator.
         if choices := sequence(raw.get("oneOf")) or sequence(raw.get("anyOf")):
             schema["anyOf"] = [self.convert(each) for each in choices]
-        return _or_null(schema) if raw.get("nullable") is True else schema
+        return _or_null(schema) if _is_nullable(raw) else schema
 
 
 def _scalar_keywords(raw: Schema) -> Schema:
@@ -188,6 +188,10 @@ def _scalar_keywords(raw: Schema) -> Schema:
 def clean(text: Any) -> str:
     """JSON can spell half of a surrogate pair, which no request can carry."""
     return str(text or "").strip().encode(errors="replace").decode()
+
+
+def _is_nullable(raw: Schema) -> bool:
+    return raw.get("nullable", raw.get("x-nullable")) is True
 
 
 def _or_null(schema: Schema) -> Schema:

@@ -8,14 +8,15 @@ from msgspec import Struct
 
 from presetd.tools.url import as_text, escape
 
+# Swagger 2 has these in paths and headers too.
+_DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 # The first of each place is its default.
 STYLES = {
-    "path": ("simple", "label", "matrix"),
-    "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
-    "header": ("simple", "form"),
+    "path": ("simple", "label", "matrix", *_DELIMITERS),
+    "query": ("form", "deepObject", *_DELIMITERS),
+    "header": ("simple", "form", *_DELIMITERS),
     "cookie": ("form", "simple"),
 }
-_DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 
 
 class Style(Struct, frozen=True):
@@ -37,13 +38,13 @@ class Style(Struct, frozen=True):
             return [pair for key, each in value.items() for pair in self._repeated(key, each)]
         if self.explode:
             return self._repeated(name, value)
-        return [(name, _DELIMITERS.get(self.name, ",").join(_items(value, False, escape)))]
+        return [(name, self.joined(value, escape))]
 
     def in_path(self, name: str, value: Any) -> str:
         value = self._content(value)
         items = _items(value, self.explode, escape)
-        if self.name == "simple":
-            return ",".join(items)
+        if self.name not in ("label", "matrix"):
+            return self.joined(value, escape)
         if self.name == "label":
             return "." + ("." if self.explode else ",").join(items)
         if self.explode and isinstance(value, dict):
@@ -51,7 +52,11 @@ class Style(Struct, frozen=True):
         return "".join(f";{escape(name)}={item}" for item in (items if self.explode else [",".join(items)]))
 
     def in_header(self, value: Any) -> str:
-        return ",".join(_items(self._content(value), self.explode, str))
+        return self.joined(self._content(value), str)
+
+    def joined(self, value: Any, encode: Callable[[str], str]) -> str:
+        delimiter = encode(_DELIMITERS[self.name]) if self.name in _DELIMITERS else ","
+        return delimiter.join(_items(value, self.explode, encode))
 
     def _content(self, value: Any) -> Any:
         return json.dumps(value, separators=(",", ":")) if self.as_json else value
