@@ -280,8 +280,8 @@ def test_files_are_attached_and_the_output_is_shown_as_json(site, provider, ui):
     provider.script(say('{"total":12345678901234567890,"note":"*a*"}'))
     files = [
         {"name": f"{MARKUP}.png", "mimeType": "image/png", "buffer": b"pixels"},
-        {"name": "sums.csv", "mimeType": "application/vnd.ms-excel", "buffer": b"tea,2"},
-        {"name": "a.zip", "mimeType": "application/zip", "buffer": b"\xff"},
+        {"name": "sums.csv", "mimeType": "application/vnd.ms-excel", "buffer": "tea,2 €".encode("cp1252")},
+        {"name": "a.zip", "mimeType": "application/zip", "buffer": b"PK\3\4\0\xff"},
     ]
     with page.expect_file_chooser() as chooser:
         button(page, "Attach an image, a PDF or text").click()
@@ -299,5 +299,5 @@ def test_files_are_attached_and_the_output_is_shown_as_json(site, provider, ui):
     expect(page.get_by_role("group", name="Attachments")).to_have_count(0)
     output = page.get_by_role("group", name="Output")
     expect(output).to_contain_text('"total": 12345678901234567890, "note": "*a*"')
-    sent = json.dumps(provider.requests[0])
-    assert "data:image/png;base64,cGl4ZWxz" in sent and "tea,2" in sent
+    sent = json.dumps(provider.requests[0], ensure_ascii=False)
+    assert "data:image/png;base64,cGl4ZWxz" in sent and "tea,2 €" in sent

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import re
+import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -27,6 +28,10 @@ _BEGIN = """begin isolation level read committed;
 _BAD_URL = (
     "The database's URL is not valid. Write postgresql://USER:PASSWORD@HOST:PORT/NAME, "
     "percent-encode any of @ : / ? # [ ] % in the password, and check the values after the `?`."
+)
+_BAD_CERTIFICATE = (
+    "The database's certificate is not trusted, has expired or is for another host. "
+    "For a private authority, add sslrootcert=FILE to the URL."
 )
 
 FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
@@ -64,6 +69,8 @@ async def connect(url: str, name: str = "presetd") -> asyncpg.Connection:
         return await asyncpg.connect(
             **postgres_url.arguments(url), server_settings={"application_name": name}
         )
+    except ssl.SSLCertVerificationError:  # a ValueError too
+        raise StoreError(_BAD_CERTIFICATE) from None
     except (ValueError, OverflowError, IndexError):
         raise StoreError(_BAD_URL) from None
 
