@@ -52,7 +52,7 @@ def _operation(document: Document, own: Part, raw_parameters: list[Any]) -> Part
     # An operation's parameter replaces the path's of the same name.
     parameters = {(str(p.get("in")), str(p.get("name"))): p for p in map(document.resolve, raw_parameters)}
     consumes, produces = (_media_types(own.get(key, root.get(key))) for key in ("consumes", "produces"))
-    upgraded = own | {"parameters": [], "responses": {"200": {"content": dict.fromkeys(produces)}}}
+    upgraded: Part = own | {"parameters": [], "responses": {"200": {"content": dict.fromkeys(produces)}}}
     if "schemes" in own:
         upgraded["servers"] = _servers(root, own["schemes"])
     fields = {}
