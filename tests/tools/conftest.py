@@ -49,10 +49,11 @@ class Bench:
     def offered(self):
         return [tool.name for tool in self.box.loaded(self.active)]
 
-    async def call(self, name, arguments=None, **variables):
+    async def call(self, name, arguments=None, run_id="", **variables):
         text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
         tool, parsed = self.box.resolve(ToolCall("1", name, text), self.active)
-        result = await self.box.run(tool, parsed, CallContext("op_1", variables, self.active, seen=self.seen))
+        context = CallContext("op_1", variables, self.active, seen=self.seen, run_id=run_id)
+        result = await self.box.run(tool, parsed, context)
         self.seen = [*self.seen, *filter(None, [result.seen])]
         if result.active_tools is not None:
             self.active = result.active_tools

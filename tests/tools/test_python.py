@@ -96,24 +96,6 @@ async def test_a_call_that_hangs_times_out_and_holds_up_no_other_tool(bench):
     assert await bench.call("free") == "null"
 
 
-async def test_a_tool_whose_threads_all_hang_is_refused_at_once(bench):
-    source = """
-        import threading
-        all, gate = threading.Barrier(33), threading.Event()
-        def stuck(): all.wait(20), gate.wait(20)
-        def wait(): all.wait(20)
-        def free(): gate.set()
-    """
-    await bench.load(*(bench.python(source, name) for name in ("stuck", "wait", "free")))
-    calls = [asyncio.create_task(bench.call("stuck")) for _ in range(32)]
-    await bench.call("wait")
-    for call in calls:
-        call.cancel()
-    await asyncio.wait(calls)
-    assert "Nothing ran" in await bench.error("stuck")
-    await bench.call("free")
-
-
 async def test_a_result_past_the_limit_is_refused(bench):
     await bench.load(bench.python("def f(): return 'x' * (2**24 + 1)"))
     assert "The tool ran, but its result is over the limit of 16 MB" in await bench.error("f")

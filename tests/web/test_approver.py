@@ -181,3 +181,17 @@ def test_nobody_is_asked_about_a_call_whose_fixed_value_does_not_fit(site, provi
 
     assert (run["status"], statuses(run)) == ("completed", ["failed"])
     assert "the server sets `employee`" in run["tool_calls"][0]["result"]
+
+
+def test_an_approver_and_the_run_show_the_arguments_that_are_sent(site, provider):
+    site.write("t.py", "def pay(cents: int, memo: str = 'none'): return [cents, memo]")
+    server = site.serve(tools=[{"type": "python", "function": "t.py:pay", **SECOND}])
+    controller = server.as_key("controller", "approver", presets=["agent"])
+    provider.script(call("pay", {"cents": "5", "memo": None}), say("Paid."))
+    run = server.as_key("shop").chat("Pay", session="s")
+
+    [waiting] = ok(controller.get("/v1/runs"))["data"]
+    [paid] = ok(controller.decide(run, "approve"))["tool_calls"]
+
+    assert waiting["tool_calls"][0]["arguments"] == paid["arguments"] == {"cents": 5}
+    assert paid["result"] == '[5, "none"]'

@@ -16,6 +16,7 @@ class CallContext(Struct, frozen=True):
     active_tools: tuple[str, ...] = ()
     seen: Sequence[Seen] = ()  # by this session, oldest first
     session_started_at: float = float("inf")
+    run_id: str = ""
 
 
 class ToolResult(Struct, frozen=True):

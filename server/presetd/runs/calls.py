@@ -106,6 +106,7 @@ def _start(turn: Turn, agent: Agent, call: ToolCall, tool: LoadedTool, arguments
         turn.state.active_tools,
         seen=turn.session.seen,
         session_started_at=turn.session.started_at,
+        run_id=run.id,
     )
     return Attempt(call.id, tool, arguments, context, repeats)
 

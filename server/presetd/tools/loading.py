@@ -1,7 +1,7 @@
 """Loads a preset's entries, and finds the faults that only loading shows."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -33,12 +33,20 @@ class Outcome(Struct):
     unset: str = ""  # it is missing for want of a `${NAME}`: why no run can start
     files: Stamps = {}
 
-    async def is_current(self) -> bool:
-        return not (self.missing or (self.files and await asyncio.to_thread(changed, self.files)))
-
     def refuse(self, why: str, code: str = NOT_LOADED) -> None:
         self.tools = []
         self.findings.append(Finding((), code, f"Going on without {self.source.label()}: {why}"))
+
+
+async def outdated(outcomes: Mapping[int, Outcome]) -> list[int]:
+    """The keys of those that are missing or whose files have changed."""
+    files = {id(each.files): each.files for each in outcomes.values() if each.files}  # entries share them
+
+    def look() -> set[int]:
+        return {key for key, stamps in files.items() if changed(stamps)}
+
+    stale = await asyncio.to_thread(look) if files else set()
+    return [key for key, each in outcomes.items() if each.missing or id(each.files) in stale]
 
 
 async def load_entry(source: ToolSource, site: Site, http: "ClientSession") -> Outcome:
@@ -61,6 +69,7 @@ async def load_entry(source: ToolSource, site: Site, http: "ClientSession") -> O
     else:
         if source.entry.known_in_advance:
             outcome = Outcome(source, [tool for tool in offer.tools if source.keeps(tool.name)])
+            outcome.files = offer.files
             return outcome if source.entry.schemas() else _judge_fixed(outcome, offer)
         return await asyncio.to_thread(_judge, source, offer)
     outcome.refuse(why)

@@ -1,12 +1,7 @@
 """`type: python`: one function as one tool."""
 
-import hashlib
-import importlib
 import os
-import sys
 from collections.abc import Iterator
-from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from msgspec import Meta
@@ -14,12 +9,17 @@ from msgspec import Meta
 from presetd.contracts.tool import Tool
 from presetd.errors import ToolError
 from presetd.settings import Finding
-from presetd.tools.entry import Site, ToolEntry
-from presetd.tools.function import OPERATION_ID, Function, as_tool_error
+from presetd.tools.entry import Offer, Site, ToolEntry
+from presetd.tools.function import Function, as_tool_error
+from presetd.tools.modules import load_module
+from presetd.tools.signature import OPERATION_ID
 from presetd.tools.threads import pool
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
+
+THREADS = 128
+HANGING_THREADS = 512
 
 
 class PythonTool(ToolEntry, tag_field="type", tag="python", frozen=True, kw_only=True):
@@ -46,43 +46,19 @@ class PythonTool(ToolEntry, tag_field="type", tag="python", frozen=True, kw_only
             message = f"There is no file {place}. The path starts at the presets folder."
             yield Finding(("function",), "missing-file", message, "warning")
 
-    async def load(self, site: Site, http: "ClientSession") -> list[Tool]:
+    async def offer(self, site: Site, http: "ClientSession") -> Offer:
         place, name = self._parts()
 
-        def find() -> Function:
+        def find() -> Offer:
             with as_tool_error():
-                module = _run_file(site.folder / place) if place.endswith(".py") else _import(place, site)
-                if not callable(found := getattr(module, name, None)):
-                    raise ToolError(f"{place} has no function `{name}`.")
-                return Function(found, pool(self.function))
+                module, files = load_module(place, site.folder)
+                found = getattr(module, name, None)
+                if not callable(found):
+                    advice = f" It is of type {type(found).__name__}. Name a plain, undecorated function."
+                    raise ToolError(f"{place} has no function `{name}`.{'' if found is None else advice}")
+                function = Function(found, pool(self.function, THREADS, HANGING_THREADS))
+            tool = Tool(name, function.description, function.parameters, function.run, hidden=function.hidden)
+            return Offer([tool], files=files)
 
-        # One thread a file, so that two entries of one file don't both run it.
-        function = await pool(f"import {place}", 1).run(find)
-        return [Tool(name, function.description, function.parameters, function.run)]
-
-
-def _import(name: str, site: Site) -> ModuleType:
-    _search_too(site.folder)
-    return importlib.import_module(name)
-
-
-def _run_file(path: Path) -> ModuleType:
-    """A file's module, shared by its entries and run again only when its text has changed."""
-    path = path.resolve()
-    source = path.read_bytes()
-    name = f"presetd_tool_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    if getattr(sys.modules.get(name), "__source__", None) != source:
-        _search_too(path.parent)
-        module = sys.modules[name] = ModuleType(name)  # dataclasses and type hints look it up there
-        module.__file__ = str(path)
-        # importlib would leave a __pycache__ among the presets, and trust it after a quick edit.
-        exec(compile(source, path, "exec"), vars(module))
-        vars(module)["__source__"] = source
-    return sys.modules[name]
-
-
-def _search_too(folder: Path) -> None:
-    """Last, so that a tool can import its neighbours but they never shadow a library."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    importlib.invalidate_caches()
+        # One thread a file, so that an import that hangs takes only one.
+        return await pool(f"import {place}", 1).run(find)

@@ -2,8 +2,11 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,58 +17,135 @@ T = TypeVar("T")
 # Starting a thread costs more than most calls do, so one that is done waits so long for the next.
 IDLE_SECONDS = 5.0
 
+_call: ContextVar[tuple[str, asyncio.Timeout | None]] = ContextVar("call", default=("", None))
+
+
+@asynccontextmanager
+async def timed_call(run_id: str, seconds: float) -> AsyncIterator[None]:
+    """A timeout that stops while the call waits for a thread. Its threads count toward the run's share."""
+    async with asyncio.timeout(seconds) as timeout:
+        token = _call.set((run_id, timeout))
+        try:
+            yield
+        finally:
+            _call.reset(token)
+
+
+class _Job:
+    def __init__(self, work: Callable[[], Any], run_id: str) -> None:
+        self.work = work
+        self.run_id = run_id
+        self.context = copy_context()
+        self.admitted: Future[None] = Future()
+        self.result: Future[Any] = Future()
+        self.hangs = False  # it still runs, though nobody waits for it
+
 
 class Pool:
-    """A bounded pool of daemon threads. The standard pool is joined at exit, which a hung call blocks."""
+    """A bounded pool of daemon threads. The standard pool is joined at exit, which a hung call blocks.
 
-    def __init__(self, name: str, size: int) -> None:
+    `size` jobs run at once. Up to `spare` hanging ones don't count toward that.
+    """
+
+    def __init__(self, name: str, size: int, spare: int) -> None:
         self._name = name
         self._size = size
+        self._spare = spare
+        self._share = max(size // 4, 4)  # the most threads that one run may hold
         self._lock = threading.Lock()
         self._news = threading.Condition(self._lock)
-        self._threads = self._idle = 0
-        self._waiting: dict[Future[Any], Callable[[], Any]] = {}
-        self._hung: set[Future[Any]] = set()  # still running, though nobody waits for them
+        self._idle = 0
+        self._waiting: dict[_Job, None] = {}  # in the order of arrival
+        self._admitted: set[_Job] = set()
+        self._ready: deque[_Job] = deque()  # admitted, and not yet taken by a thread
 
     async def run(self, work: Callable[[], T]) -> T:
-        future: Future[T] = Future()
+        run_id, timeout = _call.get()
+        job = _Job(work, run_id)
         with self._lock:
-            if len(self._hung) >= self._size:
-                raise ToolError(f"Nothing ran: earlier calls of {self._name} still hang.")
-            if self._idle <= len(self._waiting) and self._threads < self._size:
-                threading.Thread(target=self._work, name=self._name, daemon=True).start()
-                self._threads += 1
-            self._waiting[future] = work
-            self._news.notify()
+            self._waiting[job] = None
+            self._admit()
         try:
-            return await asyncio.wrap_future(future)
+            await _wait_untimed(job.admitted, timeout)
+            with self._lock:
+                if self._idle <= len(self._ready):
+                    threading.Thread(target=self._work, name=self._name, daemon=True).start()
+                self._ready.append(job)
+                self._news.notify()
+            result: T = await asyncio.wrap_future(job.result)
+            return result
         finally:
             with self._lock:
-                if self._waiting.pop(future, None) is None and future.running():
-                    self._hung.add(future)
+                self._waiting.pop(job, None)
+                if job.result.cancel() or job.result.done():
+                    self._admitted.discard(job)
+                else:
+                    job.hangs = True
+                self._admit()
+
+    def _admit(self) -> None:
+        """Start the waiting jobs that have room, and refuse those that could only wait for hanging ones."""
+        if not self._waiting:
+            return
+        held = Counter(job.run_id for job in self._admitted)
+        hanging = Counter(job.run_id for job in self._admitted if job.hangs)
+        room = self._size + min(hanging.total(), self._spare)
+        all_hang = hanging.total() >= room
+        for job in list(self._waiting):
+            refused = all_hang or (job.run_id and hanging[job.run_id] >= self._share)
+            if not refused and len(self._admitted) >= room:
+                break
+            if not refused and job.run_id and held[job.run_id] >= self._share:
+                continue
+            del self._waiting[job]
+            if not job.admitted.set_running_or_notify_cancel():
+                continue
+            if refused:
+                why = f"Nothing ran: earlier calls of {self._name} still hang."
+                job.admitted.set_exception(ToolError(why))
+            else:
+                self._admitted.add(job)
+                held[job.run_id] += 1
+                job.admitted.set_result(None)
 
     def _work(self) -> None:
+        job = None
         while True:
             with self._lock:
+                if job:
+                    self._admitted.discard(job)
+                    self._admit()
                 self._idle += 1
-                self._news.wait_for(lambda: self._waiting, IDLE_SECONDS)
+                self._news.wait_for(lambda: self._ready, IDLE_SECONDS)
                 self._idle -= 1
-                if not self._waiting:
-                    self._threads -= 1
+                if not self._ready:
                     return
-                future = next(iter(self._waiting))
-                work = self._waiting.pop(future)
-                if not future.set_running_or_notify_cancel():
+                job = self._ready.popleft()
+                if not job.result.set_running_or_notify_cancel():
                     continue
             try:
-                future.set_result(work())
+                job.result.set_result(job.context.run(job.work))
             except BaseException as error:
-                future.set_exception(error)
-            with self._lock:
-                self._hung.discard(future)
+                job.result.set_exception(error)
+
+
+async def _wait_untimed(future: Future[None], clock: asyncio.Timeout | None) -> None:
+    """The wait is bounded all the same: each job in front ends, or hangs once its own timeout is over."""
+    if future.done():
+        future.result()
+    elif clock is None or (deadline := clock.when()) is None:
+        await asyncio.wrap_future(future)
+    else:
+        loop = asyncio.get_running_loop()
+        left = deadline - loop.time()
+        clock.reschedule(None)
+        try:
+            await asyncio.wrap_future(future)
+        finally:
+            clock.reschedule(loop.time() + left)
 
 
 @cache
-def pool(name: str, size: int = 32) -> Pool:
+def pool(name: str, size: int, spare: int = 0) -> Pool:
     """One pool a tool, across revisions, so that a tool that hangs holds up only itself."""
-    return Pool(name, size)
+    return Pool(name, size, spare)

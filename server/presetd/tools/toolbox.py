@@ -17,12 +17,13 @@ from presetd.tools.arguments import ACTIVE_TOOLS, Arguments
 from presetd.tools.entry import Site
 from presetd.tools.fixed import Fixed
 from presetd.tools.loaded import LoadedTool
-from presetd.tools.loading import NOT_OFFERED, Outcome, judge_together, load_entry
+from presetd.tools.loading import NOT_OFFERED, Outcome, judge_together, load_entry, outdated
 from presetd.tools.many import MOST_TOOLS_IN_A_REQUEST, count_findings
 from presetd.tools.names import legal_names, no_such_tool
 from presetd.tools.registry import CALL_TOOL, CALLER, REGISTRY, Registry, ToolRegistry
 from presetd.tools.results import presentable
 from presetd.tools.source import ToolSource
+from presetd.tools.threads import timed_call
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -70,14 +71,11 @@ class Toolbox:
 
     async def renewed(self, site: Site, http: "ClientSession") -> "Toolbox":
         """Loads only the entries that are missing or whose files have changed. Never raises."""
-
-        async def renew(outcome: Outcome) -> Outcome:
-            return outcome if await outcome.is_current() else await load_entry(outcome.source, site, http)
-
-        renewed = await asyncio.gather(*map(renew, self._changing.values()))
-        if renewed == list(self._changing.values()):
+        places = await outdated(self._changing)
+        renewed = await asyncio.gather(*(load_entry(self._loaded[at].source, site, http) for at in places))
+        if renewed == [self._loaded[at] for at in places]:
             return self
-        by_place = dict(zip(self._changing, renewed, strict=True))
+        by_place = dict(zip(places, renewed, strict=True))
         new = Toolbox(self._secrets, self._reserved)
         new._take([by_place.get(place, outcome) for place, outcome in enumerate(self._loaded)])
         return new
@@ -227,7 +225,7 @@ class Toolbox:
             secrets = Secrets(())
         try:
             arguments = arguments | tool.own_arguments.values(context.variables)
-            async with asyncio.timeout(tool.timeout_seconds):
+            async with timed_call(context.run_id, tool.timeout_seconds):
                 result = await tool.tool.run(arguments, context)
         except TimeoutError:
             raise UnknownOutcome(f"The call timed out after {tool.timeout_seconds:g} s.") from None

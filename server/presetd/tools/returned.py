@@ -1,0 +1,108 @@
+"""What a Python function returns or yields, as text."""
+
+import asyncio
+import json
+from collections import UserString
+from collections.abc import AsyncIterable, Collection, Iterator, Mapping
+from io import IOBase
+from typing import Any
+
+import msgspec
+
+from presetd.errors import ToolError
+from presetd.tools.results import MOST_BYTES, SIZE_LIMIT, describe_binary
+
+MAX_ITEMS = 100_000  # a generator may never end
+
+
+class _Items:
+    """Each item is converted as it comes, since a generator may yield one object again and again."""
+
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+        self._size = 0
+
+    def add(self, item: Any) -> None:
+        try:
+            self.values.append(_plain(item))
+        except (TypeError, ValueError, RecursionError):
+            self.values.append(repr(item))
+        self._size += len(str(self.values[-1]))
+        _check_size(self._size)
+        if len(self.values) > MAX_ITEMS:
+            raise ToolError(f"The tool ran, but its result is over the limit of {MAX_ITEMS:,} items.")
+
+
+def text_of(value: Any) -> str:
+    """Runs a generator to its end, and raises what that raises."""
+    if isinstance(value, IOBase):
+        with value:
+            value = value.read(MOST_BYTES + 1)
+    if isinstance(value, Iterator):
+        value = _drain(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return describe_binary(len(value))
+    try:
+        text = value if isinstance(value, str) else json.dumps(_plain(value), ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError):
+        # The call has had its effect, so a result that isn't JSON must not read as a failure.
+        text = repr(value)
+    _check_size(len(text))
+    return text
+
+
+async def collect(source: AsyncIterable[Any]) -> list[Any]:
+    items = _Items()
+    async for item in source:
+        items.add(item)
+        await asyncio.sleep(0)  # one that never awaits would block the server and escape its timeout
+    return items.values
+
+
+def _drain(source: Iterator[Any]) -> Any:
+    """A list of the items. What a generator returns comes last, or alone if it yielded nothing."""
+    items = _Items()
+    while True:
+        try:
+            items.add(next(source))
+        except StopIteration as end:
+            if end.value is None:
+                return items.values
+            return [*items.values, end.value] if items.values else end.value
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.to_builtins(value, str_keys=True, enc_hook=_convert)
+
+
+def _convert(value: Any) -> Any:
+    """For types that msgspec doesn't know. `str` of a table or an array leaves most of it out."""
+    if isinstance(value, type):
+        return str(value)
+    if isinstance(value, Iterator):
+        try:
+            return _drain(value)
+        except (TypeError, ValueError) as error:  # its own failure, and not a value that isn't JSON
+            raise ToolError(f"{type(error).__name__}: {error}") from error
+    if hasattr(value, "model_dump"):  # Pydantic
+        return value.model_dump(mode="json")
+    if hasattr(value, "to_json") and hasattr(value, "iloc"):  # pandas
+        return json.loads(
+            value.reset_index().to_json(orient="records", date_format="iso", double_precision=15)
+        )
+    if hasattr(value, "to_dict"):  # many SDKs
+        return value.to_dict()
+    if hasattr(value, "tolist"):  # NumPy
+        return value.tolist()
+    if isinstance(value, Mapping) or (isinstance(value, Collection) and hasattr(value, "keys")):
+        return dict(value)  # type: ignore[call-overload, unused-ignore]
+    if isinstance(value, Collection) and not isinstance(value, str | UserString):
+        return _drain(iter(value))
+    if str(value) == object.__repr__(value) and hasattr(value, "__dict__"):
+        return {name: each for name, each in vars(value).items() if not name.startswith("_")}
+    return str(value)
+
+
+def _check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise ToolError(f"The tool ran, but its result is over {SIZE_LIMIT}.")
