@@ -5,7 +5,7 @@ import json
 from collections import UserString
 from collections.abc import AsyncIterable, Collection, Iterator, Mapping
 from io import IOBase
-from typing import Any
+from typing import IO, Any, cast
 
 import msgspec
 
@@ -37,7 +37,7 @@ def text_of(value: Any) -> str:
     """Runs a generator to its end, and raises what that raises."""
     if isinstance(value, IOBase):
         with value:
-            value = value.read(MOST_BYTES + 1)
+            value = cast(IO[Any], value).read(MOST_BYTES + 1)
     if isinstance(value, Iterator):
         value = _drain(value)
     if isinstance(value, bytes | bytearray | memoryview):
@@ -86,16 +86,18 @@ def _convert(value: Any) -> Any:
             raise ToolError(f"{type(error).__name__}: {error}") from error
     if hasattr(value, "model_dump"):  # Pydantic
         return value.model_dump(mode="json")
-    if hasattr(value, "to_json") and hasattr(value, "iloc"):  # pandas
-        return json.loads(
-            value.reset_index().to_json(orient="records", date_format="iso", double_precision=15)
-        )
+    if hasattr(value, "__fields_set__"):  # Pydantic 1, which some SDKs still return
+        return value.dict()
+    if hasattr(value, "to_csv"):  # pandas
+        return value.to_csv()
+    if hasattr(value, "status_code") and hasattr(value, "text"):  # requests and httpx
+        return {"status": value.status_code, "body": value.text}
     if hasattr(value, "to_dict"):  # many SDKs
         return value.to_dict()
     if hasattr(value, "tolist"):  # NumPy
         return value.tolist()
     if isinstance(value, Mapping) or (isinstance(value, Collection) and hasattr(value, "keys")):
-        return dict(value)  # type: ignore[call-overload, unused-ignore]
+        return dict(value)
     if isinstance(value, Collection) and not isinstance(value, str | UserString):
         return _drain(iter(value))
     if str(value) == object.__repr__(value) and hasattr(value, "__dict__"):

@@ -23,7 +23,7 @@ _PYDANTIC = ("pydantic", "pydantic_core", "annotated_types")
 # Types whose values another framework supplies. Here the model could make them up.
 _INJECTED = re.compile(
     r"(agents|pydantic_ai|langchain\w*|langgraph|mcp|fastmcp|google\.adk|fastapi)\b.*"
-    r"\.(\w*Context(Wrapper)?|\w*Runtime|RunnableConfig|Injected\w+|Depends|Security)"
+    r"\.(\w*Context(Wrapper)?|\w*Runtime|RunnableConfig|Injected\w+|Depends|Security|Header|Cookie)"
 )
 # Without a hint, "false" for `dry_run=True` would arrive as text, which is true.
 _HINT_OF_DEFAULT: dict[type, Any] = {bool: bool, int: int | float, float: float, str: str}
@@ -125,7 +125,7 @@ def _needs_pydantic(parameter: Parameter, hint: Any) -> bool:
     is_marker = hasattr(default, "default") and not isinstance(default, Enum | type)
     if is_marker and type(default) not in parts[:-1] and not _is_pydantic(default):
         raise ToolError(
-            f"The default of `{name}` is a {type(default).__name__}, which only its own framework can read. "
+            f"The default of `{name}` is a marker of another framework ({type(default).__name__}). "
             "Write the value itself, or use Pydantic 2's `Field`."
         )
     needed = any(map(_is_pydantic, parts))
