@@ -1,7 +1,6 @@
 """Changes files all at once, and one writer at a time."""
 
 import errno
-import fcntl
 import os
 import secrets
 import shutil
@@ -14,6 +13,8 @@ from pathlib import Path
 @contextmanager
 def locked(folder: Path, seconds: float) -> Iterator[None]:
     """Keeps out other threads and servers that lock the folder. Raises BlockingIOError after `seconds`."""
+    import fcntl  # Windows lacks it, and `presetd check` must run there
+
     descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + seconds
     try:
         while True:

@@ -47,7 +47,12 @@ def intact(data: bytes, encoding: str | None = None) -> str | None:
 def shown(data: bytes) -> str:
     """The best that can be shown of any bytes."""
     decoded = decode(data)
-    return decoded.text if decoded else data.decode(errors="replace")
+    return decoded.text if decoded else data.decode("utf-8-sig", "replace")
+
+
+def editable(data: bytes) -> str:
+    """For text that is saved again as UTF-8, where a file keeps the mark that it had."""
+    return ("\ufeff" if data.startswith(codecs.BOM_UTF8) else "") + shown(data)
 
 
 def codec(name: str) -> str | None:

@@ -121,7 +121,7 @@ async def write(
 def text_or_none(content: bytes | OSError | None) -> str | None:
     if content is None:
         return None
-    return charsets.shown(content) if isinstance(content, bytes) else ""
+    return charsets.editable(content) if isinstance(content, bytes) else ""
 
 
 def base_or_none(content: bytes | OSError | None) -> str | None:

@@ -38,7 +38,7 @@ async def list_commits(request: Request) -> Response[Any]:
 async def get_version(request: Request) -> Response[Any]:
     def version() -> Version:
         commit, *contents = history.version(_git(request), id_of(request), request.path_params["commit"])
-        before, after = (charsets.shown(content) for content in contents)
+        before, after = (charsets.editable(content) for content in contents)
         return Version(commit, before if commit.change == "deleted" else after, diff(before, after))
 
     return json(await asyncio.to_thread(version))
