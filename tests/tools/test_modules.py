@@ -100,6 +100,16 @@ async def test_an_edit_that_keeps_the_size_and_time_is_seen_wherever_the_file_is
     assert await bench.call("f") == "2"
 
 
+async def test_a_late_import_does_not_get_what_another_tool_loaded_before_an_edit(bench):
+    write(bench, "settings.py", "X = 1")
+    write(bench, "early.py", "import settings\ndef g(): pass")
+    write(bench, "late.py", "def f():\n    import settings\n    return settings.X")
+    await bench.load(entry("early.py:g"))
+    await bench.load(entry("late.py:f"))
+    write(bench, "settings.py", "X = 20")
+    assert await bench.call("f") == "20"
+
+
 async def test_a_symlink_that_moves_is_followed(bench):
     for version in "12":
         write(bench, f"v{version}/t.py", f"def f(): return {version}")

@@ -85,6 +85,7 @@ class _Source(SourceFileLoader):
         super().__init__(name, path)
         self._folder = folder
         self._importers: WeakSet[_Source] = WeakSet()
+        self._statements: set[object] = set()
         self.files: Stamps = {Path(path): stamp(Path(path))}
 
     # A file loader equals any other with the same attributes, which would confuse two versions.
@@ -106,22 +107,27 @@ class _Source(SourceFileLoader):
     def _import(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
-        if level:
-            module = builtins.__import__(name, globals, locals, fromlist, level)
-        elif (full := self._folder.full_name(name)) != name:
-            builtins.__import__(full, fromlist=fromlist)
-            module = sys.modules[full]
-        else:
+        full = name if level else self._folder.full_name(name)
+        if not level and full == name:
             module = builtins.__import__(name, globals, locals, fromlist)
             return self._own_importlib() if module is importlib else module
+        self._refresh_once(level, full, *(fromlist or ()))
+        module = builtins.__import__(full, globals, locals, fromlist or ["__name__"], level)
         self._track(module.__name__, fromlist or ())
         return module if fromlist else sys.modules[".".join(module.__name__.split(".")[:2])]
+
+    def _refresh_once(self, *statement: object) -> None:
+        """An import inside a function may first run long after another tool has loaded an older file."""
+        if statement not in self._statements:
+            self._statements.add(statement)
+            _forget_changed()
 
     def _own_importlib(self) -> ModuleType:
         """`import_module` doesn't go through `__import__`, and has to find the same neighbours."""
 
         def import_module(name: str, package: str | None = None) -> ModuleType:
             full = self._folder.full_name
+            self._refresh_once(name, package)
             module = importlib.import_module(full(name), package and full(package))
             self._track(module.__name__, ())
             return module
