@@ -36,6 +36,8 @@ Fault = Literal[
     "unavailable",  # the model can't be loaded
     "quota",
     "context_overflow",
+    "content_filter",  # the provider refuses what the request holds
+    "bad_call",  # the model wrote a tool call that the provider can't read
     "required_refused",  # the provider refuses `tool_choice: required`
     "failed",  # any other refusal, or an explicit unsuccessful end
 ]
@@ -54,12 +56,16 @@ class GenerationError(Exception):
         retry_after: float | None = None,
         status: int | None = None,
         in_stream: bool = False,
+        overloaded: bool = False,
+        settings: tuple[str, ...] = (),
     ) -> None:
         super().__init__(message)
         self.fault = fault
         self.retry_after = retry_after
         self.status = status  # of the provider's HTTP response, if that was an error
         self.in_stream = in_stream  # the provider reported it inside a 200
+        self.overloaded = overloaded  # an overload or a rate limit, which takes seconds to pass
+        self.settings = settings  # the sampling settings that a refusal names
 
 
 class ToolError(Exception):

@@ -13,6 +13,7 @@ from presetd.tokens import estimate_file_tokens, estimate_tokens
 
 ToolChoice = Literal["auto", "required", "none"]
 Channel = Literal["text", "reasoning"]
+Finish = Literal["stop", "max_tokens", "content_filter"]
 
 
 class ToolCall(Struct, frozen=True):
@@ -107,6 +108,7 @@ class Usage(Struct, frozen=True):
     output_tokens: int = 0
     cached_tokens: int = 0
     cost: float | None = None  # null when the model has no price
+    estimated: bool = False  # a provider reported none, so some of it is a guess
 
     def __add__(self, other: "Usage") -> "Usage":
         unpriced = self.cost is None and other.cost is None
@@ -115,6 +117,7 @@ class Usage(Struct, frozen=True):
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
             None if unpriced else round((self.cost or 0) + (other.cost or 0), 10),
+            self.estimated or other.estimated,
         )
 
 
@@ -136,4 +139,5 @@ class Reply(Struct, frozen=True):
 
     message: AssistantMessage
     usage: Usage | None = None  # None when the provider reports none
-    finish: Literal["stop", "max_tokens", "content_filter"] = "stop"
+    finish: Finish = "stop"
+    cache_write_tokens: int = 0  # those of the input that were written to the provider's cache

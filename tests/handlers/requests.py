@@ -12,6 +12,15 @@ def line(message):
     return "result" if message["role"] == "tool" else f"{message['role']}: {message['content']}"
 
 
+def paragraphs(messages):
+    """A line for each message. User messages in a row are sent as one, so its paragraphs get one each."""
+    return [
+        line(message | {"content": part})
+        for message in messages
+        for part in (message["content"].split("\n\n") if message["role"] == "user" else [message["content"]])
+    ]
+
+
 def tools(request):
     return [tool["function"]["name"] for tool in request.get("tools", ())]
 
@@ -20,9 +29,9 @@ def rounds(requests):
     """Each request as its `tool_choice` and the messages that it adds. None may change an earlier one."""
     before, told = [], []
     for request in requests:
-        messages = request["messages"]
+        messages = paragraphs(request["messages"])
         assert messages[: len(before)] == before
-        told.append((request.get("tool_choice"), *map(line, messages[len(before) :])))
+        told.append((request.get("tool_choice"), *messages[len(before) :]))
         before = messages
     return told
 

@@ -4,13 +4,13 @@ import threading
 import pytest
 
 from presetd.handlers.compaction import LEAD
-from tests.handlers.requests import line, outcome, tools
+from tests.handlers.requests import line, outcome, paragraphs, tools
 from tests.support.client import ok
 from tests.support.provider import call, calls, error, say
 
 OVERFLOW = error(400, "Too long.", code="context_length_exceeded")
 FULL = (7600, 5)
-SUMMARY = f"user: {LEAD}Gist."
+SUMMARY = (f"user: {LEAD.strip()}", "user: Gist.")
 PAGE = 'def page(size: int) -> str:\n    "Read a page."\n    return "x" * size\n'
 
 
@@ -26,7 +26,7 @@ def serve(site):
 
 
 def lines(request):
-    return [line(message) for message in request["messages"]]
+    return paragraphs(request["messages"])
 
 
 def is_summary(request):
@@ -47,8 +47,10 @@ def test_past_the_threshold_a_summary_stands_for_the_older_history(serve, site, 
 
     summary, asked = provider.requests[2:]
     assert is_summary(summary)
-    assert lines(summary)[1:] == ["user: User: one\n\nAssistant: A\n\nUser: two\n\nAssistant: B"]
-    assert lines(asked) == [SUMMARY, "user: three"]
+    assert [*map(line, summary["messages"][1:])] == [
+        "user: User: one\n\nAssistant: A\n\nUser: two\n\nAssistant: B"
+    ]
+    assert lines(asked) == [*SUMMARY, "user: three"]
     assert (outcome(run), run["notes"]) == (("completed", "answered", "C"), [])
     assert (run["usage"]["input_tokens"], run["usage"]["output_tokens"]) == (110, 25)
     assert [m["text"] for m in server.session("s")["messages"]] == ["one", "A", "two", "B", "three", "C"]
@@ -61,7 +63,7 @@ def test_past_the_threshold_a_summary_stands_for_the_older_history(serve, site, 
     server = site.start()
     for message in ("four", "/new", "five"):
         server.chat(message, session="s")
-    assert lines(provider.requests[4]) == [SUMMARY, "user: three", "assistant: C", "user: four"]
+    assert lines(provider.requests[4]) == [*SUMMARY, "user: three", "assistant: C", "user: four"]
     assert lines(provider.requests[5]) == ["user: five"]
 
 
@@ -70,7 +72,7 @@ def test_the_threshold_can_be_set_and_needs_no_reported_usage(serve, provider):
     provider.script(say("A", usage=None), say("Gist."), say("B"))
     server.chat("word " * 1700, session="s")
     server.chat("two", session="s")
-    assert lines(provider.requests[2]) == [SUMMARY, "assistant: A", "user: two"]
+    assert lines(provider.requests[2]) == [*SUMMARY, "assistant: A", "user: two"]
 
 
 def test_in_mid_run_the_request_the_goal_and_the_last_calls_stay(serve, provider):
@@ -83,7 +85,7 @@ def test_in_mid_run_the_request_the_goal_and_the_last_calls_stay(serve, provider
 
     context = "user: Active goal: Read it all — advance it or update its status (get_goal/update_goal)."
     assert lines(provider.requests[4]) == [
-        *("user: Go on", SUMMARY, context),
+        *("user: Go on", *SUMMARY, context),
         *("calls: page, page", "result", "result"),
     ]
     assert run["state"]["goal"]["tokens_used"] == 4 * 15 + sum(FULL)
@@ -100,7 +102,7 @@ def test_agent_mode_and_the_active_tools_stay(serve, provider):
     server.chat("Read", session="s")
 
     asked = provider.requests[3]
-    assert lines(asked) == ["user: Read", SUMMARY, "user: Agent Mode is on.", "calls: page", "result"]
+    assert lines(asked) == ["user: Read", *SUMMARY, "user: Agent Mode is on.", "calls: page", "result"]
     assert (asked["tool_choice"], tools(asked)) == ("required", tools(provider.requests[1]))
 
 
@@ -111,8 +113,8 @@ def test_in_stable_mode_the_active_schemas_are_repeated(serve, provider):
     server.chat("one", session="s")
     server.chat("two", session="s")
 
-    summary, schemas, *_, last = lines(provider.requests[3])
-    assert (summary, last) == (SUMMARY, "user: two")
+    lead, gist, schemas, *_, last = lines(provider.requests[3])
+    assert (lead, gist, last) == (*SUMMARY, "user: two")
     assert '"page"' in schemas and '"size"' in schemas
     assert provider.requests[3]["tools"] == provider.requests[0]["tools"]
 
@@ -154,7 +156,7 @@ def test_an_overflow_is_compacted_once(serve, provider, then, status, ending, re
 
     assert run["stop_reason"] == ending
     assert [(each["restart_boundary"], each["outcome"]) for each in run["retries"]] == retries
-    assert lines(provider.requests[3]) == [SUMMARY, "user: two"]
+    assert lines(provider.requests[3]) == [*SUMMARY, "user: two"]
     assert rebuilt(server, run) == provider.requests[3]
 
 
@@ -207,7 +209,7 @@ def test_a_crash_during_the_summary_loses_nothing(serve, site, provider):
     server.stop()
 
     assert outcome(site.start().stopped(run["id"])) == ("completed", "answered", "B")
-    assert lines(provider.requests[3]) == [SUMMARY, "user: two"]
+    assert lines(provider.requests[3]) == [*SUMMARY, "user: two"]
 
 
 def test_signed_thinking_from_before_a_summary_is_left_out(serve, site, provider):

@@ -12,11 +12,11 @@ from presetd.settings import ModelSettings
 from tests.providers.chunks import delta, fragment, stream
 from tests.support.provider import ScriptedProvider, say
 
-TOOL = ToolSchema("f", "Does it.", {"type": "object"})
+TOOL = ToolSchema("f", "Does it.", {"type": "object", "properties": {}})
 
 
 async def test_a_plain_request_holds_no_defaults(chat):
-    await chat.generate(say("Hi"), tool_choice="required", output_schema={"type": "object"})
+    await chat.generate(say("Hi"), tool_choice="required", output_schema={"type": "object", "properties": {}})
     [body] = chat.server.requests
     assert body == {
         "model": "m",
@@ -51,7 +51,7 @@ async def test_history_tools_and_settings_are_sent_as_body_says(chat):
         {"role": "assistant", "content": None, "tool_calls": [sent_call]},
         {"role": "tool", "tool_call_id": "1", "content": "Done"},
     ]
-    function = {"name": "f", "description": "Does it.", "parameters": {"type": "object"}}
+    function = {"name": "f", "description": "Does it.", "parameters": {"type": "object", "properties": {}}}
     assert body["tools"] == [{"type": "function", "function": function}]
     names = ("temperature", "top_p", "max_tokens", "reasoning_effort", "seed")
     assert [body[name] for name in names] == [0, 1, 9, "low", 1]

@@ -188,7 +188,7 @@ async def test_a_failed_finish_is_an_error(chat, finish, fault):
     assert finish in str(error)
 
 
-@pytest.mark.parametrize("sent", [*ERRORS, b"data: {\n\n", delta(content="more")])
+@pytest.mark.parametrize("sent", [*ERRORS, b"data: {\n\n"])
 async def test_what_follows_the_end_event_changes_nothing(chat, sent):
     assert await chat.generate(stream(delta("stop", content="Hi"), sent)) == Reply(AssistantMessage("Hi"))
 

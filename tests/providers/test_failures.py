@@ -73,7 +73,7 @@ async def test_a_long_error_is_shortened_but_never_inside_a_key(chat):
 
 @pytest.mark.parametrize(
     "step",
-    [error(400, "This model does not support tool_choice"), stream(frame(error={"code": "tool_use_failed"}))],
+    [error(400, "This model does not support tool_choice"), stream(frame(error={"param": "tool_choice"}))],
 )
 @pytest.mark.parametrize(("choice", "fault"), [("required", "required_refused"), ("auto", "failed")])
 async def test_a_refusal_of_required_counts_only_when_it_was_sent(chat, step, choice, fault):

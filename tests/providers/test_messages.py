@@ -27,7 +27,14 @@ async def test_a_request_has_its_version_a_token_limit_and_cache_marks(chat):
         "max_tokens": 8192,
         "stream": True,
         "system": [{"type": "text", "text": "Be brief.", **MARK}],
-        "tools": [{"name": "f", "description": "Does it.", "input_schema": {"type": "object"}, **MARK}],
+        "tools": [
+            {
+                "name": "f",
+                "description": "Does it.",
+                "input_schema": {"type": "object", "properties": {}},
+                **MARK,
+            }
+        ],
         "tool_choice": {"type": "auto"},
         "messages": [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}],
         **MARK,

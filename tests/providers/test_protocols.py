@@ -28,7 +28,7 @@ from tests.providers.chunks import document
 from tests.support.clerk import PROTOCOLS
 from tests.support.provider import calls, raw, say
 
-TOOL = ToolSchema("f", "Does it.", {"type": "object"})
+TOOL = ToolSchema("f", "Does it.", {"type": "object", "properties": {}})
 CLOSED = {
     "type": "object",
     "properties": {"a": {"type": "string"}},

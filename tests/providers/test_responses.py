@@ -23,7 +23,13 @@ async def test_a_request_stores_nothing_and_its_tools_are_flat_and_not_strict(ch
         "stream": True,
         "store": False,
         "tools": [
-            {"type": "function", "name": "f", "description": "Does it.", "parameters": {}, "strict": False}
+            {
+                "type": "function",
+                "name": "f",
+                "description": "Does it.",
+                "parameters": {"type": "object", "properties": {}},
+                "strict": False,
+            }
         ],
         "tool_choice": "auto",
     }

@@ -26,7 +26,7 @@ ASKED = [AssistantMessage(calls=(ToolCall("call_1", "f", "{}"),)), ToolMessage("
 
 @pytest.fixture
 def body(chat):
-    return lambda provider, **request: chat.provider(provider=provider).body(
+    return lambda provider, **request: chat.provider(provider=provider, api="chat").body(
         Request(**{"system": "", "messages": [], **request})
     )
 
@@ -42,7 +42,7 @@ async def test_the_usual_variable_is_the_key(chat, monkeypatch, name):
     path, header, value = {
         "openai": (RESPONSES, "authorization", "Bearer sk-usual"),
         "anthropic": (MESSAGES, "x-api-key", "sk-usual"),
-        "azure": (CHAT, "api-key", "sk-usual"),
+        "azure": (RESPONSES, "api-key", "sk-usual"),
     }.get(name, (CHAT, "authorization", "Bearer sk-usual"))
     assert (chat.server.paths, chat.server.headers[0][header]) == ([path], value)
 
@@ -62,7 +62,10 @@ def test_a_missing_key_is_named_where_the_provider_is_sure_to_need_it(monkeypatc
     assert Endpoint(entry, "/responses").address == "https://api.openai.com/v1/responses"
     with pytest.raises(UnsetVariable, match="OPENAI_API_KEY"):
         _ = Endpoint(entry, "").headers
-    for keyless in ({"provider": "ollama"}, {"provider": "openai", "base_url": "http://localhost/v1"}):
+    for keyless in (
+        {"provider": "ollama", "context_window": 8192},
+        {"provider": "openai", "base_url": "http://localhost/v1"},
+    ):
         assert not list(ModelEntry(model="m", **keyless).findings())
         assert "authorization" not in Endpoint(ModelEntry(model="m", **keyless), "").headers
 
@@ -97,15 +100,18 @@ async def test_references_are_written_out_for_gemini_alone(body):
     gemini, groq = (
         body(name, tools=tools)["tools"][0]["function"]["parameters"] for name in ("gemini", "groq")
     )
-    assert gemini == {"properties": {"definitions": node | {"properties": {"next": {"type": "object"}}}}}
-    assert groq == schema
+    assert gemini == {
+        "type": "object",
+        "properties": {"definitions": node | {"properties": {"next": {"type": "object"}}}},
+    }
+    assert groq == schema | {"type": "object"}
 
 
 @pytest.mark.parametrize(("name", "kept"), [("azure", False), ("groq", False), ("vllm", True)])
 async def test_branches_at_the_top_go_only_where_they_are_taken(body, name, kept):
     schema = {"properties": {"a": {"anyOf": [{}]}}, "anyOf": [{"$ref": "#"}, {"required": ["a"]}, True]}
     sent = body(name, tools=[ToolSchema("f", "", schema)])["tools"][0]["function"]["parameters"]
-    assert sent == (schema if kept else {"properties": schema["properties"]})
+    assert sent == {"type": "object"} | (schema if kept else {"properties": schema["properties"]})
 
 
 def test_references_that_multiply_are_written_out_only_so_far():

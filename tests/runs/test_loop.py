@@ -38,7 +38,13 @@ def test_a_tool_runs_and_the_answer_follows(site, provider):
     run = server.chat("Time?", session="s")
 
     assert (run["status"], run["stop_reason"], run["text"]) == ("completed", "answered", "It is noon.")
-    assert run["usage"] == {"input_tokens": 20, "output_tokens": 10, "cached_tokens": 0, "cost": None}
+    assert run["usage"] == {
+        "input_tokens": 20,
+        "output_tokens": 10,
+        "cached_tokens": 0,
+        "cost": None,
+        "estimated": False,
+    }
     [made] = run["tool_calls"]
     assert provider.requests[1]["messages"][-1] == {
         "role": "tool",
@@ -72,7 +78,7 @@ def test_a_session_has_one_run_at_a_time(site, provider):
         assert list(events)[-1].data["run"]["status"] == "cancelled"
 
     assert server.chat("Once more", session="s")["text"] == "Again."
-    assert [message["content"] for message in provider.requests[1]["messages"]] == ["Count", "Once more"]
+    assert [message["content"] for message in provider.requests[1]["messages"]] == ["Count\n\nOnce more"]
 
 
 def test_reads_run_side_by_side_and_all_else_in_order(site, provider):
@@ -135,7 +141,7 @@ def test_a_reply_with_nothing_in_it_fails_and_the_session_goes_on(site, provider
 
     assert ending(server.chat("Hi", session="s", status=502)) == ("failed", "empty_answer")
     assert server.chat("Hi?", session="s")["text"] == "Hello."
-    assert [message["role"] for message in provider.requests[1]["messages"]] == ["user", "user"]
+    assert [message["role"] for message in provider.requests[1]["messages"]] == ["user"]
 
 
 @pytest.mark.parametrize("finish", ["max_tokens", "content_filter"])
@@ -205,6 +211,7 @@ def test_usage_and_cost_add_up_over_rounds_and_runs(site, provider):
         "input_tokens": 3000,
         "output_tokens": 300,
         "cached_tokens": 1000,
+        "estimated": False,
         "cost": 0.00138,
     }
     assert server.session("s")["usage"] == run["usage"] | {"input_tokens": 4000, "cost": 0.00178}

@@ -33,3 +33,10 @@ def test_activity_at_the_provider_forbids_retry_and_fallback(fault, activity):
 
 def test_a_model_that_cannot_be_loaded_goes_to_its_fallback_at_once():
     assert after_failure(GenerationError("unavailable", ""), **OPEN) == "fall_back"
+
+
+@pytest.mark.parametrize(("retries", "least"), [(0, 2), (1, 4), (99, 30)])
+def test_an_overload_is_waited_for_in_seconds_with_jitter(retries, least):
+    busy = GenerationError("transient", "", overloaded=True)
+    waits = {after_failure(busy, **OPEN | {"retries": retries, "max_retries": 100}).wait for _ in range(20)}
+    assert len(waits) > 1 and least <= min(waits) and max(waits) <= least * 1.5

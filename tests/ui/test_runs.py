@@ -74,7 +74,11 @@ def test_what_waits_comes_first_and_is_decided_there(site, provider, ui):
 def test_a_timeline_shows_what_the_caller_never_saw(site, provider, ui):
     site.models(default={"price": {"input": 1000, "output": 2000}})
     server = site.serve(handlers=["goal"])
-    provider.script(error(503, "Too busy."), call("update_goal", {"status": "complete"}), say("Done."))
+    provider.script(
+        error(503, "Too busy.", headers={"Retry-After": "0"}),
+        call("update_goal", {"status": "complete"}),
+        say("Done."),
+    )
     server.chat("/goal tidy up")
     page = ui.open(server, "runs")
 

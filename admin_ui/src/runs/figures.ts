@@ -25,9 +25,10 @@ export function cost(amount: number): string {
   );
 }
 
-export function tokens({ input_tokens, output_tokens, cached_tokens }: Usage): string {
+export function tokens({ input_tokens, output_tokens, cached_tokens, estimated }: Usage): string {
   const cached = cached_tokens ? ` (${cached_tokens.toLocaleString("en")} cached)` : "";
-  return `${input_tokens.toLocaleString("en")} in${cached}, ${output_tokens.toLocaleString("en")} out`;
+  const counts = `${input_tokens.toLocaleString("en")} in${cached}, ${output_tokens.toLocaleString("en")} out`;
+  return estimated ? `${counts} (estimated)` : counts;
 }
 
 export function joined(...parts: (string | false | null | undefined)[]): string {
@@ -37,7 +38,7 @@ export function joined(...parts: (string | false | null | undefined)[]): string 
 export function spent({ usage, created_at, ended_at }: Run): string {
   const total = usage.input_tokens + usage.output_tokens;
   return joined(
-    total > 0 && count(total, "token"),
+    total > 0 && `${usage.estimated ? "about " : ""}${count(total, "token")}`,
     usage.cost !== null && `cost ${cost(usage.cost)}`,
     ended_at && duration(secondsBetween(created_at, ended_at)),
   );

@@ -5,6 +5,7 @@ export interface Usage {
   output_tokens: number;
   cached_tokens: number;
   cost: number | null;
+  estimated: boolean;
 }
 
 export interface Goal {

@@ -135,6 +135,12 @@ class FilesRefused(_Event, frozen=True):
     answered: bool = False  # and without those before it
 
 
+class InputRefused(_Event, frozen=True):
+    """Unless the run is retried, the history goes on without the input after its last reply."""
+
+    too_long: bool = False  # so a result can keep its start
+
+
 class Reserved(_Event, frozen=True):
     """From here on, only an approver or an admin may decide the call, whatever becomes of the preset."""
 
@@ -235,6 +241,7 @@ Event = (
     | Overflowed
     | Compacted
     | FilesRefused
+    | InputRefused
     | Reserved
     | CallStarted
     | CallFinished

@@ -7,6 +7,8 @@ from presetd.events.run import RunState
 from presetd.messages import AssistantMessage, Attachment, Message, Seen, ToolMessage, UserMessage
 from presetd.views import Call, State
 
+KEPT_OF_A_RESULT = 1000  # characters, of one that made a request too long
+
 
 class SessionState:
     def __init__(self, entries: Iterable[e.Entry] = ()) -> None:
@@ -17,7 +19,7 @@ class SessionState:
         self.compacted = 0  # how many of its first messages a compaction has put there
         self.measured = (0, 0)  # the tokens of the last generation, and how many messages they cover
         self.asked: list[str] = []  # the caller's messages, those that a summary stands for included
-        self.refused: e.FilesRefused | None = None
+        self.refused: e.FilesRefused | e.InputRefused | None = None
         self.untold: list[UserMessage] = []
         self.state = State()
         self.variables: dict[str, str] = {}
@@ -35,8 +37,10 @@ class SessionState:
             # A command may come and go while another run is active.
             self.active = self.active or self.runs[entry.run]
             self.variables = event.variables
-            if self.refused and not event.retries:
+            if isinstance(self.refused, e.FilesRefused) and not event.retries:
                 self._leave_out_files(self.refused.answered)
+            elif isinstance(self.refused, e.InputRefused) and not event.retries:
+                self._leave_out_input(self.refused.too_long)
             self.refused = None
             return
         run = self.runs[entry.run]
@@ -52,7 +56,7 @@ class SessionState:
                 head = [*kept, *(UserMessage(text, hidden=True) for text in (event.summary, *event.recap))]
                 self.history = [*head, *self.history[event.count :]]
                 self.compacted, self.measured = len(head), (0, 0)
-            case e.FilesRefused():
+            case e.FilesRefused() | e.InputRefused():
                 self.refused = event
             case e.RoundStarted():
                 self.history += self.untold
@@ -103,6 +107,19 @@ class SessionState:
                 others.remove(file)
                 self.history[index] = UserMessage(text, attachments=tuple(others))
 
+    def _leave_out_input(self, too_long: bool) -> None:
+        """A result stays as a stub, since its call needs one. Hidden messages and summaries stay whole."""
+        kept: list[Message] = []
+        while len(self.history) > self.compacted and not isinstance(self.history[-1], AssistantMessage):
+            message = self.history.pop()
+            if isinstance(message, ToolMessage):
+                kept.append(_stub(message, too_long))
+            elif isinstance(message, UserMessage) and message.hidden:
+                kept.append(message)
+            else:
+                del self.asked[-1:]
+        self.history += reversed(kept)
+
     def _add(self, message: Message) -> None:
         if isinstance(message, AssistantMessage):
             # Providers refuse a history with an empty reply in it.
@@ -113,3 +130,14 @@ class SessionState:
             files = (f"[attached: {file.label}]" for file in message.attachments)
             self.asked.append("\n".join([message.text, *files]))
         self.history.append(message)
+
+
+def _stub(result: ToolMessage, too_long: bool) -> ToolMessage:
+    if not too_long:
+        outcome = "did not succeed" if result.is_error else "succeeded"
+        text = f"[The call {outcome}. Its result was refused, and is left out.]"
+    elif len(result.text) > KEPT_OF_A_RESULT:
+        text = f"{result.text[:KEPT_OF_A_RESULT]}\n[The rest is left out, as it was too long for the model.]"
+    else:
+        return result
+    return ToolMessage(result.call_id, text, result.is_error)

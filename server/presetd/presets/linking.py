@@ -76,6 +76,8 @@ class Linker:
         self.count_tools(node.find("tools").place, lazy)
         for name, item in listed:
             self.add_handler(name, item)
+        if spec.model_settings.extra:
+            self.check_extra(node.find("modelSettings", "extra").place)
 
         if errors(self.problems.found):
             return None
@@ -118,6 +120,15 @@ class Linker:
             self.models[name] = entry.settings
             self.sources.models[name] = entry.node.data()
             name = entry.settings.fallback or ""
+
+    def check_extra(self, place: Place) -> None:
+        """`extra` may hold privacy settings, so a model that gets none must not go unnoticed."""
+        own = next(iter(self.models.values()), None)
+        for name, entry in self.models.items():
+            if own and not entry.extra and not entry.shares_server(own):
+                message = f"`extra` is not sent to the model {quoted(name)}, whose `provider` or `baseUrl`"
+                message += " differs. Give that entry of _models.yaml an `extra` of its own."
+                self.problems.add(place, "extra-not-sent", message, "warning")
 
     def list_handlers(self, items: list[Node]) -> list[tuple[str, Node]]:
         """Each item that names a handler. Conflicts are found whatever is wrong with the settings."""

@@ -20,11 +20,12 @@ def connect(entry: ModelEntry, http: "aiohttp.ClientSession", folder: Path) -> P
 
     from presetd.providers.chat import ChatProvider
     from presetd.providers.messages import MessagesProvider
+    from presetd.providers.remote import RemoteProvider
     from presetd.providers.responses import ResponsesProvider
 
     match entry.api or entry.row.protocol:
         case "responses":
-            return ResponsesProvider(entry, http)
+            return RemoteProvider(ResponsesProvider(entry, http), entry.row)
         case "messages":
-            return MessagesProvider(entry, http)
-    return ChatProvider(entry, http)
+            return RemoteProvider(MessagesProvider(entry, http), entry.row)
+    return RemoteProvider(ChatProvider(entry, http), entry.row)

@@ -19,7 +19,6 @@ from presetd.providers import history, transport
 from presetd.providers.chat_stream import ChatDecoder
 from presetd.providers.endpoint import Endpoint, given
 from presetd.providers.entry import ModelEntry
-from presetd.providers.schemas import without_references
 
 _BETWEEN_RESULT_AND_USER = {"role": "assistant", "content": "I have the results."}
 
@@ -58,14 +57,12 @@ class ChatProvider:
         return decoder.reply()
 
     def _tool(self, tool: ToolSchema) -> dict[str, Any]:
-        schema = self._endpoint.parameters(tool)
-        schema = schema if self._dialect.schema_references else without_references(schema)
-        function = {"name": tool.name, "description": tool.description, "parameters": schema}
+        function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
         return {"type": "function", "function": function}
 
     def _messages(self, request: Request) -> list[dict[str, Any]]:
         sent: list[dict[str, Any]] = [{"role": "system", "content": request.system}] if request.system else []
-        for message in request.messages:
+        for message in history.joined(request.messages):
             if isinstance(message, UserMessage):
                 if not self._dialect.user_after_result and sent and sent[-1]["role"] == "tool":
                     sent.append(_BETWEEN_RESULT_AND_USER)
@@ -73,7 +70,7 @@ class ChatProvider:
             elif isinstance(message, ToolMessage):
                 call_id = history.call_id(message.call_id, self._dialect.call_id)
                 sent.append({"role": "tool", "tool_call_id": call_id, "content": message.text})
-            elif message.text or message.calls:  # providers refuse an assistant message that holds nothing
+            else:
                 sent.append(self._assistant(message))
         return sent
 
@@ -100,7 +97,7 @@ class ChatProvider:
         kept = self._endpoint.kept(message)
         sent = {"role": "assistant", "content": message.text or None, **kept.get("message", {})}
         if not message.calls:
-            return sent
+            return self._dialect.message_stand_in | sent
         sent["tool_calls"] = calls = [self._call(call) for call in message.calls]
         for call, fields in zip(calls, kept.get("calls", [self._dialect.call_stand_in]), strict=False):
             call.update(fields)

@@ -1,25 +1,20 @@
 """The Chat Completions protocol: from its chunks to a reply."""
 
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from presetd.contracts.provider import News
 from presetd.errors import GenerationError
-from presetd.messages import AssistantMessage, Payload, Reply, Usage
+from presetd.messages import AssistantMessage, Finish, Payload, Reply, Usage
 from presetd.providers.chat_calls import Calls, Fragment, is_json_object
 from presetd.providers.failures import excerpt, failure
+from presetd.providers.finishes import finish_of, is_bad_call
 from presetd.providers.sse import Event
 from presetd.providers.usage import count, usage
 
-_FINISHES: dict[str, Literal["max_tokens", "content_filter"]] = {
-    "length": "max_tokens",
-    "max_tokens": "max_tokens",
-    "model_length": "max_tokens",
-    "content_filter": "content_filter",
-}
-_FAILED_FINISHES = {"error", "abort", "insufficient_system_resource"}
+_NOT_FINISHED = (None, "", "null", "none")
 
 
 class _Part(Struct, gc=False):
@@ -37,11 +32,17 @@ class _Delta(Struct, gc=False):
     extra_content: Any = None
     tool_calls: list[Fragment] | None = None
 
+    def has_output(self) -> bool:
+        return bool(
+            self.content or self.refusal or self.reasoning or self.reasoning_content or self.tool_calls
+        )
+
 
 class _Choice(Struct, gc=False):
     index: int | None = None
     delta: _Delta | None = None
     finish_reason: str | None = None
+    native_finish_reason: Any = None  # of the provider behind a router
     message: _Delta | None = None  # in an answer that is not streamed
     error: Any = None
 
@@ -89,8 +90,11 @@ class ChatDecoder:
         self.required = required
         self.complete = False
         self.closed = False
+        self.may_go_on = False
         self._origin = origin
-        self._finish = ""
+        self._finish: Finish | None = None  # unless output has come since
+        self._has_output = False
+        self._finishes_early = False  # output has followed a finish reason, so none marks the end
         self._usage: Any = None
         self._calls = Calls()
         self._new_text: list[str] = []
@@ -127,6 +131,9 @@ class ChatDecoder:
         self._read_chunk(chunk, body)
         self.complete = True
 
+    def end(self) -> None:
+        self.complete = self.complete or self._finish is not None
+
     def news(self) -> list[tuple[News, str]]:
         news: list[tuple[News, str]] = []
         if self._new_reasoning:
@@ -141,18 +148,22 @@ class ChatDecoder:
 
     def reply(self) -> Reply:
         message = AssistantMessage("".join(self._text + self._new_text), self._calls.whole(), self._payload())
-        return Reply(message, _usage(self._usage), _FINISHES.get(self._finish, "stop"))
+        counts = self._usage if isinstance(self._usage, dict) else {}
+        stored = count(counts.get("prompt_tokens_details"), "cache_write_tokens")
+        stored = stored or count(counts, "cache_creation_input_tokens")
+        return Reply(message, _usage(counts), self._finish or "stop", stored)
 
     def _read_other(self, event: Event) -> None:
         data = event.data.strip()
         if data == "[DONE]":
             self._close()
-        elif data and event.name == "message" and not self.complete:
-            # Passing over it could lose a part of the text or of a call's arguments.
+        elif not event.is_blank and event.name == "message" and not self.complete:
+            # Skipping it could lose a part of the text or of a call's arguments.
             raise GenerationError("cut", f"The provider sent a chunk that can't be read: {excerpt(data)}")
 
     def _close(self) -> None:
         self.closed = True
+        self.end()
         if not self.complete:
             calls = self._calls.whole()
             answered = bool(calls or self._text or self._new_text)
@@ -161,25 +172,30 @@ class ChatDecoder:
     def _read_chunk(self, chunk: _Chunk, source: str) -> None:
         if chunk.usage:
             self._usage = chunk.usage
-        if self.complete:
+        if self._finish not in (None, "stop"):
             return
-        if chunk.error or (chunk.message and not chunk.choices):
+        if not self.complete and (chunk.error or (chunk.message and not chunk.choices)):
             raise failure(source, required=self.required)
         for choice in chunk.choices or ():
-            if choice.index:  # a further answer, which `extra: {n: 2}` asks for
-                continue
-            if choice.delta:
-                self._read_delta(choice.delta)
-            if choice.finish_reason or choice.error:
-                self._end(choice)
+            if not choice.index:  # the others are further answers, which `extra: {n: 2}` asks for
+                self._read_choice(choice)
 
-    def _end(self, choice: _Choice) -> None:
-        finish = (choice.finish_reason or "").lower()
-        if choice.error or finish in _FAILED_FINISHES:
-            error = choice.error or {"type": finish, "message": f'the finish reason is "{finish}"'}
-            raise failure(msgspec.json.encode({"error": error}).decode(), required=self.required)
-        self._finish = finish
-        self.complete = True
+    def _read_choice(self, choice: _Choice) -> None:
+        """Some servers put a finish reason on every chunk, so output after one is still read."""
+        has_output = bool(choice.delta and choice.delta.has_output())
+        if has_output:
+            self._finishes_early = self._finishes_early or self.complete
+            self._has_output, self._finish, self.complete = True, None, False
+        if choice.delta:
+            self._read_delta(choice.delta)
+        if choice.error:
+            if not self.complete:
+                raise failure(msgspec.json.encode({"error": choice.error}).decode(), required=self.required)
+        elif choice.finish_reason not in _NOT_FINISHED:
+            native = str(choice.native_finish_reason)
+            self._finish = finish_of(native if is_bad_call(native) else str(choice.finish_reason))
+            self.complete = self._finish != "stop" or not self._finishes_early
+            self.may_go_on = self._finish == "stop" and (has_output or not self._has_output)
 
     def _read_delta(self, delta: _Delta) -> None:
         if content := delta.content or delta.refusal:
@@ -217,8 +233,13 @@ class ChatDecoder:
         return Payload(self._origin, {"message": message, "calls": calls}) if message or any(calls) else None
 
 
-def _usage(counts: Any) -> Usage | None:
-    details = counts.get("prompt_tokens_details") if isinstance(counts, dict) else None
-    # DeepSeek has a name of its own for the cached tokens.
-    cached = count(details, "cached_tokens") or count(counts, "prompt_cache_hit_tokens")
-    return usage(count(counts, "prompt_tokens"), count(counts, "completion_tokens"), cached)
+def _usage(counts: dict[str, Any]) -> Usage | None:
+    cached = (
+        count(counts.get("prompt_tokens_details"), "cached_tokens")
+        or count(counts, "prompt_cache_hit_tokens")  # DeepSeek
+        or count(counts, "num_cached_tokens")  # Mistral
+        or count(counts, "cached_tokens")
+        or count(counts, "cache_read_input_tokens")
+    )
+    read, written, total = (count(counts, f"{name}_tokens") for name in ("prompt", "completion", "total"))
+    return usage(read, written, cached, total)

@@ -8,9 +8,9 @@ from typing import Any
 from yarl import URL
 
 from presetd.errors import GenerationError
-from presetd.messages import AssistantMessage, Request, ToolChoice, ToolSchema
+from presetd.messages import AssistantMessage, Request, ToolChoice, UserMessage
 from presetd.providers.entry import BASE_URL_HINT, ModelEntry, is_http_address
-from presetd.providers.schemas import is_strict, without_branches
+from presetd.providers.schemas import is_strict
 from presetd.substitution import expand
 
 
@@ -37,11 +37,9 @@ class Endpoint:
             return None
         entry = self._entry
         forces = entry.row.forces_tools if entry.forces_tools is None else entry.forces_tools
+        if not entry.row.forces_after_result:
+            forces = forces and bool(request.messages) and isinstance(request.messages[-1], UserMessage)
         return "auto" if request.tool_choice == "required" and not forces else request.tool_choice
-
-    def parameters(self, tool: ToolSchema) -> dict[str, Any]:
-        """A schema that the provider refuses would fail every request, whichever tool the model wants."""
-        return tool.parameters if self._entry.row.schema_branches else without_branches(tool.parameters)
 
     def output_schema(self, request: Request) -> dict[str, Any] | None:
         """The request's schema, where sending it is safe."""

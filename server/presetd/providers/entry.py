@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from msgspec import Meta
@@ -14,6 +14,7 @@ _ENVIRONMENT = Reads(environment=True)
 _SECRET = Reads(environment=True, secret=True)
 
 BASE_URL_HINT = "The model needs a `baseUrl`: the API's address with its version, as in https://host/v1."
+OLLAMA_HINT = "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, and set `contextWindow` to the same number."
 
 
 def is_http_address(text: str) -> bool:
@@ -30,6 +31,10 @@ class Price(Settings, kw_only=True, frozen=True):
     input: Annotated[float, Meta(ge=0, description="A million input tokens.")] = 0
     cached: (
         Annotated[float, Meta(ge=0, description="A million cached input tokens. Default: as input.")] | None
+    ) = None
+    cache_write: (
+        Annotated[float, Meta(ge=0, description="A million tokens written to a cache. Default: as input.")]
+        | None
     ) = None
     output: Annotated[float, Meta(ge=0, description="A million output tokens.")] = 0
 
@@ -63,10 +68,22 @@ class ModelEntry(Settings, kw_only=True, frozen=True):
         | None
     ) = None
     price: Price | None = None
+    extra: Annotated[
+        dict[str, Any], Meta(description="More fields of every request to this model, sent as written.")
+    ] = {}
 
     @property
     def row(self) -> Row:
         return PROVIDERS[self.provider]
+
+    @property
+    def is_ollama(self) -> bool:
+        return self.provider == "ollama" or ":11434" in (self.base_url or "")
+
+    def shares_server(self, other: "ModelEntry") -> bool:
+        """Whether both have the same `provider` and `baseUrl`, so that one takes the other's fields."""
+        first, second = ((each.base_url or each.row.base_url or "").rstrip("/") for each in (self, other))
+        return self.provider == other.provider and first == second
 
     @property
     def key(self) -> str:
@@ -102,6 +119,9 @@ class ModelEntry(Settings, kw_only=True, frozen=True):
             yield Finding((), "invalid-value", BASE_URL_HINT)
         elif self.base_url and "${" not in self.base_url and not is_http_address(self.base_url):
             yield Finding(("baseUrl",), "invalid-value", BASE_URL_HINT)
+        if self.is_ollama and not self.context_window:
+            message = f"Ollama's window is often only 4k tokens, and it drops what doesn't fit. {OLLAMA_HINT}"
+            yield Finding((), "no-context-window", message, "warning")
         if self._needs_usual_key and not os.environ.get(name := str(self.row.key_variable)):
             message = f"{name} is not set here. A run on this model needs it, or an `apiKey`."
             yield Finding(("provider",), "unset-variable", message, "warning")

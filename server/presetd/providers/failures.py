@@ -11,27 +11,12 @@ from typing import Any
 import msgspec
 
 from presetd.errors import Fault, GenerationError
+from presetd.providers import error_words
 
 LONGEST_EXCERPT = 600
 
-_QUOTA = {"insufficient_quota", "billing_error"}
-_TRANSIENT = {
-    "overloaded_error",
-    "rate_limit_error",
-    "rate_limit_exceeded",
-    "api_error",
-    "server_error",
-    "server_is_overloaded",
-    "timeout_error",
-    "insufficient_system_resource",
-}
-_OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size|maximum (context|prompt) length|prompt is too long"
-    r"|exceed.{0,40}context (size|window|length|limit)|context (size|window|length).{0,20}exceeded"
-    r"|input token count.{0,40}exceeds",
-    re.IGNORECASE,
-)
-_TOOL_CHOICE = re.compile(r"tool[_ ]choice|tool_use_failed", re.IGNORECASE)
+_OVERLOADS = {"overloaded_error", "rate_limit_error", "rate_limit_exceeded", "server_is_overloaded"}
+_TRANSIENT = _OVERLOADS | {"api_error", "server_error", "timeout_error", "insufficient_system_resource"}
 
 
 def excerpt(text: str) -> str:
@@ -53,26 +38,45 @@ def failure(
     code = str(error.get("code"))
     number = status or (int(code) if re.fullmatch(r"[45][0-9][0-9]", code) else 0)
     lead = f"The provider answered {status}" if status else "The provider reported an error"
+    said = " ".join([words, *sorted(labels)])
+    wait = _retry_after(headers or {})
+    wait = error_words.wait_in(body) if wait is None else wait
+    # Without its code, a limit that says when it will pass is a rate limit.
+    spent = (
+        number == 402
+        or error_words.QUOTA_CODE.search(body)
+        or (wait is None and error_words.QUOTA.search(said))
+    )
+    fault = "quota" if spent else _fault(number, labels, said, required)
+    about_request = fault == "failed" and number in (0, 400, 422)
     return GenerationError(
-        _fault(number, labels, words, required),
+        fault,
         f"{lead}: {words}",
-        retry_after=_retry_after(headers or {}),
+        retry_after=wait,
         status=status,
         in_stream=status is None,
+        overloaded=number in (429, 503, 529) or bool(labels & _OVERLOADS) or "overloaded" in said.lower(),
+        settings=tuple(
+            name for name, named in error_words.SAMPLING.items() if about_request and named.search(said)
+        ),
     )
 
 
-def _fault(status: int, labels: set[str], words: str, required: bool) -> Fault:
-    said = " ".join([words, *sorted(labels)])
-    if status == 402 or labels & _QUOTA:
-        return "quota"
-    if _OVERFLOW.search(said):
+def _fault(status: int, labels: set[str], said: str, required: bool) -> Fault:
+    limited = status == 429 or bool(labels & _OVERLOADS)
+    if (
+        status == 413
+        or error_words.OVERFLOW.search(said)
+        or (not limited and error_words.MANY_TOKENS.search(said))
+    ):
         return "context_overflow"
-    if required and _TOOL_CHOICE.search(said):
+    if error_words.BAD_CALL.search(said):
+        return "bad_call"
+    if required and error_words.TOOL_CHOICE.search(said):
         return "required_refused"
     if status in (408, 429) or status >= 500 or (not status and labels & _TRANSIENT):
         return "transient"
-    return "failed"
+    return "content_filter" if status not in (401, 404) and error_words.FILTER.search(said) else "failed"
 
 
 def _error_object(body: str) -> dict[str, Any]:

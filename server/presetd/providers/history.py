@@ -8,11 +8,42 @@ from typing import Any
 
 import msgspec
 
-from presetd.messages import Attachment, ToolCall
+from presetd.messages import AssistantMessage, Attachment, Message, ToolCall, UserMessage
 
 PDF = "application/pdf"
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_GO_ON = UserMessage("Go on from where you stopped.", hidden=True)
+
+
+def with_user_turns(messages: list[Message]) -> list[Message]:
+    """No assistant message, the one to come included, follows another. Empty ones are left out."""
+    turns: list[Message] = []
+
+    def prompt() -> None:
+        if turns and isinstance(turns[-1], AssistantMessage) and not turns[-1].calls:
+            turns.append(_GO_ON)
+
+    for message in messages:
+        if isinstance(message, AssistantMessage):
+            if not (message.text.strip() or message.calls):
+                continue
+            prompt()
+        turns.append(message)
+    prompt()
+    return turns
+
+
+def joined(messages: list[Message]) -> list[Message]:
+    """User messages in a row become one, since many chat templates want the roles to alternate."""
+    turns: list[Message] = []
+    for message in messages:
+        if isinstance(message, UserMessage) and turns and isinstance(last := turns[-1], UserMessage):
+            text = "\n\n".join(filter(None, [last.text, message.text]))
+            turns[-1] = UserMessage(text, attachments=last.attachments + message.attachments)
+        else:
+            turns.append(message)
+    return turns
 
 
 def call_id(id: str, legal: str) -> str:

@@ -63,11 +63,7 @@ class MessagesProvider:
         # The mark at the top stands for the last message, so no earlier message changes between requests.
         cache = given(cache_control=settings.extra.get("cache_control", {"type": "ephemeral"}))
         tools = [
-            {
-                "name": t.name,
-                "description": t.description,
-                "input_schema": {"type": "object"} | self._endpoint.parameters(t),
-            }
+            {"name": t.name, "description": t.description, "input_schema": t.parameters}
             for t in request.tools
         ]
         choice = self._endpoint.tool_choice(request)
@@ -109,7 +105,7 @@ class MessagesProvider:
                 content=message.text if message.text.strip() else "(empty)",
                 is_error=message.is_error or None,
             )
-        elif message.text.strip() or message.calls:
+        else:
             yield from self._assistant(message, prefix)
 
     def _assistant(self, message: AssistantMessage, prefix: str) -> Iterator[Block]:

@@ -1,6 +1,6 @@
 """Anthropic's Messages protocol: from its events to a reply."""
 
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -8,6 +8,7 @@ from msgspec import Struct
 from presetd.errors import GenerationError
 from presetd.messages import (
     AssistantMessage,
+    Finish,
     Payload,
     Reply,
     ToolCall,
@@ -15,16 +16,11 @@ from presetd.messages import (
 )
 from presetd.providers import history
 from presetd.providers.endpoint import given
+from presetd.providers.finishes import finish_of
 from presetd.providers.typed_stream import UNREADABLE, Typed, TypedDecoder, unreadable
 from presetd.providers.usage import count, usage
 
 Block = dict[str, Any]
-
-_FINISHES: dict[str, Literal["max_tokens", "content_filter"]] = {
-    "max_tokens": "max_tokens",
-    "model_context_window_exceeded": "max_tokens",
-    "refusal": "content_filter",
-}
 
 
 class _Message(Struct, gc=False):
@@ -71,6 +67,8 @@ class MessagesDecoder(TypedDecoder):
         self.blocks: list[Block] = []
         self._calls: list[ToolCall] = []
         self._usage = Usage()
+        self._stored = 0
+        self._ending: Finish = "stop"
         self.resume()
 
     def resume(self) -> None:
@@ -110,7 +108,7 @@ class MessagesDecoder(TypedDecoder):
         payload = Payload(origin, {"prefix": prefix, "blocks": self.blocks})
         message = AssistantMessage("".join(self.said["text"]), tuple(self._calls), payload)
         spent = usage(self._usage.input_tokens, self._usage.output_tokens, self._usage.cached_tokens)
-        return Reply(message, spent, _FINISHES.get(self._reason, "stop"))
+        return Reply(message, spent, self._ending, self._stored)
 
     def _take_message(self, message: _Message) -> None:
         for index, block in enumerate(message.content or ()):
@@ -123,8 +121,10 @@ class MessagesDecoder(TypedDecoder):
         elif self._reason == "schema_enforcement_failed":
             why = "The provider could not hold the answer to its schema (schema_enforcement_failed)."
             raise GenerationError("failed", why, in_stream=True)
-        elif self._reason in _FINISHES:  # it keeps its meaning, whatever becomes of the stream
-            self._stop()
+        elif self._reason:
+            self._ending = finish_of(self._reason)
+            if self._ending != "stop":  # it keeps its meaning, whatever becomes of the stream
+                self._stop()
 
     def _start(self, index: int, block: Block) -> None:
         kind = block["type"] = str(block.get("type"))
@@ -165,8 +165,9 @@ class MessagesDecoder(TypedDecoder):
         for opened in self._open:
             self._finish(opened.block, "".join(opened.pieces))
         cached, written = count(self._counts, "cache_read_input_tokens"), count(self._counts, "output_tokens")
-        fresh = count(self._counts, "input_tokens") + count(self._counts, "cache_creation_input_tokens")
-        self._usage += Usage(fresh + cached, written, cached)
+        stored = count(self._counts, "cache_creation_input_tokens")
+        self._usage += Usage(count(self._counts, "input_tokens") + stored + cached, written, cached)
+        self._stored += stored
 
     def _finish(self, block: Block, text: str) -> None:
         self.blocks.append(block)

@@ -6,6 +6,7 @@ from typing import Any
 import aiohttp
 
 from presetd.contracts.provider import Show
+from presetd.errors import GenerationError
 from presetd.messages import (
     AssistantMessage,
     Attachment,
@@ -22,11 +23,13 @@ from presetd.providers.entry import ModelEntry
 from presetd.providers.responses_stream import Item, ResponsesDecoder
 
 _CALL_ID = ".{1,64}"
+_DOES_NOT_REASON = "encrypted content is not supported"
 
 
 class ResponsesProvider:
     def __init__(self, entry: ModelEntry, http: aiohttp.ClientSession) -> None:
         self._endpoint = Endpoint(entry, "/responses")
+        self._include = list(entry.row.include)
         self._http = http
 
     def loading(self) -> None:
@@ -40,7 +43,7 @@ class ResponsesProvider:
                 "type": "function",
                 "name": t.name,
                 "description": t.description,
-                "parameters": self._endpoint.parameters(t),
+                "parameters": t.parameters,
                 "strict": False,
             }
             for t in request.tools
@@ -48,9 +51,10 @@ class ResponsesProvider:
         body = given(
             model=self._endpoint.model,
             instructions=request.system or None,
-            input=[item for message in request.messages for item in self._items(message)],
+            input=[item for message in history.joined(request.messages) for item in self._items(message)],
             stream=True,
             store=False,
+            include=self._include or None,
             tools=tools or None,
             tool_choice=self._endpoint.tool_choice(request),
             temperature=settings.temperature,
@@ -65,7 +69,14 @@ class ResponsesProvider:
     async def generate(self, request: Request, show: Show) -> Reply:
         body = self.body(request)
         decoder = ResponsesDecoder(self._endpoint.origin, required=body.get("tool_choice") == "required")
-        await transport.post(self._http, self._endpoint, body, decoder, show)
+        included = self._include
+        try:
+            await transport.post(self._http, self._endpoint, body, decoder, show)
+        except GenerationError as error:
+            if not (included and error.status == 400 and _DOES_NOT_REASON in str(error).lower()):
+                raise
+            self._include = []
+            return await self.generate(request, show)
         return decoder.reply()
 
     def _items(self, message: Message) -> Iterator[Item]:
@@ -76,7 +87,7 @@ class ResponsesProvider:
         elif isinstance(message, ToolMessage):
             call_id = history.call_id(message.call_id, _CALL_ID)
             yield {"type": "function_call_output", "call_id": call_id, "output": message.text}
-        elif message.text or message.calls:  # reasoning with nothing after it is refused
+        else:
             yield from self._assistant(message)
 
     def _assistant(self, message: AssistantMessage) -> Iterator[Item]:

@@ -8,11 +8,13 @@ from msgspec import Struct
 from presetd.errors import GenerationError
 from presetd.messages import (
     AssistantMessage,
+    Finish,
     Payload,
     Reply,
     ToolCall,
 )
 from presetd.providers.failures import failure
+from presetd.providers.finishes import finish_of
 from presetd.providers.typed_stream import UNREADABLE, Typed, TypedDecoder, unreadable
 from presetd.providers.usage import count, usage
 from presetd.texts import as_text
@@ -127,23 +129,21 @@ class ResponsesDecoder(TypedDecoder):
         for item in items:
             if item.get("type") not in _OWN_ITEMS:
                 self.act("hosted_tool", str(item.get("type")))
-        if "failed" in (status, response.status):
+        if status == "failed" or response.status in ("failed", "cancelled"):
             error = response.error or {"message": "the response failed"}
             raise failure(msgspec.json.encode({"error": error}).decode(), required=self.required)
         message = self._message(items)
         counts = response.usage if isinstance(response.usage, dict) else {}
-        cached = count(counts.get("input_tokens_details"), "cached_tokens")
-        spent = usage(count(counts, "input_tokens"), count(counts, "output_tokens"), cached)
-        reason = (response.incomplete_details or {}).get("reason")
-        if "incomplete" not in (status, response.status):
-            self._reply = Reply(message, spent)
-        elif reason in ("max_output_tokens", "max_tokens", "content_filter"):
-            self._reply = Reply(
-                message, spent, "content_filter" if reason == "content_filter" else "max_tokens"
-            )
-        else:
-            why = f"The provider left the response incomplete: {reason or 'no reason given'}"
-            raise GenerationError("failed", why, in_stream=True)
+        details = counts.get("input_tokens_details")
+        read, written, total = (count(counts, f"{name}_tokens") for name in ("input", "output", "total"))
+        spent = usage(read, written, count(details, "cached_tokens"), total)
+        finish: Finish = "stop"
+        if "incomplete" in (status, response.status):
+            reason = str((response.incomplete_details or {}).get("reason") or "incomplete")
+            if (finish := finish_of(reason)) == "stop":
+                why = f"The provider left the response incomplete: {reason}"
+                raise GenerationError("failed", why, in_stream=True)
+        self._reply = Reply(message, spent, finish, count(details, "cache_write_tokens"))
         self.complete = self.closed = True
 
     def _message(self, items: list[Item]) -> AssistantMessage:

@@ -7,8 +7,8 @@ MOST_INLINED = 200
 
 _STRICT_KEYWORDS = {"type", "title", "description", "enum", "anyOf", "items"}
 _OBJECT_KEYWORDS = {"type", "title", "description", "properties", "required", "additionalProperties"}
-_BRANCHES = ("allOf", "anyOf", "oneOf")
-_NOT_AT_THE_TOP = frozenset((*_BRANCHES, "not", "enum", "const"))
+BRANCHES = ("allOf", "anyOf", "oneOf")
+_NOT_AT_THE_TOP = frozenset((*BRANCHES, "not", "enum", "const"))
 
 
 def is_strict(schema: Any, depth: int = 0) -> bool:
@@ -47,7 +47,7 @@ def without_references(schema: dict[str, Any]) -> Any:
         }
         if not isinstance(reference := node.get("$ref"), str):
             return own
-        target = _target(schema, reference)
+        target = target_of(schema, reference)
         left -= 1
         if reference in within or left < 0:
             return {"type": target.get("type", "object")} | own
@@ -75,8 +75,8 @@ def without_branches(schema: dict[str, Any]) -> dict[str, Any]:
         if binding and isinstance(part.get("required"), list):
             required += part["required"]
         if isinstance(part.get("$ref"), str):
-            parts.append((_target(schema, part["$ref"]), binding))
-        parts += ((each, binding and key == "allOf") for key in _BRANCHES for each in part.get(key, ()))
+            parts.append((target_of(schema, part["$ref"]), binding))
+        parts += ((each, binding and key == "allOf") for key in BRANCHES for each in part.get(key, ()))
     flat = {key: value for key, value in schema.items() if key not in _NOT_AT_THE_TOP}
     flat["properties"] = {
         name: {"anyOf": each} if len(each) > 1 else next(iter(each), {}) for name, each in forms.items()
@@ -85,7 +85,7 @@ def without_branches(schema: dict[str, Any]) -> dict[str, Any]:
     return flat | {"required": list(dict.fromkeys(required))} if required else flat
 
 
-def _target(schema: dict[str, Any], reference: str) -> dict[str, Any]:
+def target_of(schema: dict[str, Any], reference: str) -> dict[str, Any]:
     start, *steps = unquote(reference).split("/")
     node: Any = schema if start == "#" else None
     for step in steps:

@@ -16,6 +16,11 @@ class Event(Struct, gc=False):
     name: str = "message"
     id: str = ""  # the last one that the stream gave, here or earlier
 
+    @property
+    def is_blank(self) -> bool:
+        """Gateways keep a connection alive with such data."""
+        return self.data.strip() in ("", "null", "{}", "[]", '""')
+
 
 class EventReader:
     """Takes a stream's bytes and gives its events. An event with no blank line after it never comes out.

@@ -29,9 +29,12 @@ class Row(Struct, frozen=True):
     needs_key: bool = True  # at its own `base_url`
     key_header: str | None = None  # in place of the protocol's
     forces_tools: bool = True
+    # Small models that are forced to call when the work is done write on to the token limit.
+    forces_after_result: bool = True
     # When an answer can be held to a schema. Many servers do it with a grammar that rules out tool calls.
     holds_schema: Literal["never", "without_tools", "always"] = "never"
     schema_branches: bool = True  # it takes `anyOf` and its like at the top of a tool's schema
+    include: tuple[str, ...] = ()  # what Responses returns only when asked
 
     # The dialect of Chat Completions.
     max_tokens_field: str = "max_tokens"
@@ -40,7 +43,7 @@ class Row(Struct, frozen=True):
     user_after_result: bool = True  # a user message may follow a tool result
     schema_references: bool = True  # it takes `$schema` and `$ref`
     pdf_part: Literal["file", "document_url", "image_url"] | None = "file"
-    # What it demands of a past message with calls, and of its first call, when another model made them.
+    # What it demands of a past assistant message, and of its first call, when another model made them.
     message_stand_in: dict[str, Any] = {}
     call_stand_in: dict[str, Any] = {}
 
@@ -65,10 +68,11 @@ PROVIDERS: dict[Name, Row] = {
         schema_branches=False,
     ),
     "azure": Row(
-        "chat",
+        "responses",
         None,
         "AZURE_OPENAI_API_KEY",
         key_header="api-key",
+        include=("reasoning.encrypted_content",),
         holds_schema="always",
         schema_branches=False,
         max_tokens_field="max_completion_tokens",
@@ -129,6 +133,7 @@ PROVIDERS: dict[Name, Row] = {
         "http://localhost:8080/v1",
         "LLAMA_API_KEY",
         needs_key=False,
+        forces_after_result=False,
         holds_schema="without_tools",
         pdf_part=None,
     ),

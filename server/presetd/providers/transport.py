@@ -15,9 +15,10 @@ from presetd.providers.endpoint import Endpoint
 from presetd.providers.failures import failure
 from presetd.providers.sse import LARGEST_EVENT, Event, EventReader, EventTooLarge
 
-SILENCE_SECONDS = float(os.environ.get("PRESETD_SILENCE_SECONDS") or 120)
+SILENCE_SECONDS = float(os.environ.get("PRESETD_SILENCE_SECONDS") or 300)
 # How long to wait for the usage after the end event, and for an error's text after its status.
 TAIL_SECONDS = 2.0
+LONG_TAILS = 5  # after an end event that may have come too early
 # How long to wait for the body's end after the last event. Only a finished body frees its connection.
 CLOSE_SECONDS = 0.1
 # Each read costs a pass through the whole server, so fast text is read once for each frame of a screen.
@@ -36,11 +37,15 @@ class Decoder(Protocol):
     required: bool  # the request demands a tool call
     complete: bool  # the end event came
     closed: bool  # no event follows
+    may_go_on: bool  # the end event came with output or before any, so it may be on every chunk
 
     def read(self, events: list[Event]) -> None: ...
 
     def read_whole(self, body: str) -> None:
         """Take a 200 that is not a stream."""
+
+    def end(self) -> None:
+        """The body has ended without a break."""
 
     def news(self) -> list[tuple[News, str]]:
         """The reasoning, text and activity that came since this was last asked."""
@@ -107,14 +112,20 @@ async def _read(content: "_Body", content_type: str, decoder: Decoder, show: Sho
             if events := reader.feed(data):
                 eventless = None
                 decoder.read(events)
-                if decoder.complete or decoder.closed:
-                    content.end_within(CLOSE_SECONDS if decoder.closed else TAIL_SECONDS)
+                if decoder.closed:
+                    content.end_within(CLOSE_SECONDS)
+                elif decoder.complete:
+                    content.end_within(TAIL_SECONDS * (LONG_TAILS if decoder.may_go_on else 1))
+                else:
+                    content.go_on()
                 if "text" in await _show_news(decoder, show) and not decoder.complete:
                     await content.gather()
             elif eventless is not None:
                 eventless += data
                 if len(eventless) > LARGEST_EVENT:
                     raise EventTooLarge
+        if not content.fault:
+            decoder.end()
         if eventless and not content.fault:
             body = eventless.decode("utf-8-sig", "replace").strip()
             if _DOCUMENT.match(body) or not (content_type == "text/event-stream" or _STREAM.match(body)):
@@ -176,6 +187,13 @@ class _Body:
             self._deadline = deadline
             self._timer.cancel()
             self._timer = self._loop.call_later(seconds, self._stop)
+
+    def go_on(self) -> None:
+        """Undo `end_within`."""
+        if self._deadline < math.inf:
+            self._deadline = math.inf
+            self._timer.cancel()
+            self._check_silence()
 
     def _check_silence(self) -> None:
         silent = 0 if self._waiting_since is None else self._loop.time() - self._waiting_since

@@ -28,6 +28,7 @@ class TypedDecoder(ABC):
         self.required = required
         self.complete = False
         self.closed = False
+        self.may_go_on = False
         self.said: dict[News, list[str]] = {"reasoning": [], "text": []}
         self._new: dict[News, list[str]] = {}
         self._activity: Activity | None = None
@@ -39,8 +40,11 @@ class TypedDecoder(ABC):
         for event in events:
             if event.data.strip() == "[DONE]":
                 self.closed = True
-            elif event.data.strip() and not self.closed:
+            elif not self.closed:
                 self._read_one(event)
+
+    def end(self) -> None:  # noqa: B027  only the end event completes these streams
+        pass
 
     def news(self) -> list[tuple[News, str]]:
         news = [(kind, "".join(pieces)) for kind, pieces in self._new.items()]
@@ -64,6 +68,8 @@ class TypedDecoder(ABC):
         return GenerationError("failed", f"The provider's answer is no {kind}: {excerpt(body)}")
 
     def _read_one(self, event: Event) -> None:
+        if event.is_blank and event.name not in ("error", "message_stop"):
+            return
         try:
             typed = decoded = self.decode(event.data)
         except UNREADABLE:

@@ -10,5 +10,8 @@ def count(counts: Any, name: str) -> int:
     return int(number) if isinstance(number, int | float) and 0 < number < 2**32 else 0
 
 
-def usage(read: int, written: int, cached: int) -> Usage | None:
+def usage(read: int, written: int, cached: int, total: int = 0) -> Usage | None:
+    """Some providers count reasoning only in the `total`, though they bill it as output."""
+    if read:
+        written = max(written, total - read)
     return Usage(read, written, cached) if read or written else None

@@ -18,6 +18,7 @@ from presetd.presets.preset import Preset
 from presetd.runs.agent import Agent
 from presetd.runs.http import open_http
 from presetd.runs.loop import advance
+from presetd.runs.model_settings import for_model
 from presetd.runs.opening import Ask, open_run
 from presetd.runs.preload import Preload, take_preload
 from presetd.substitution import fill
@@ -76,7 +77,7 @@ async def explain(preset: Preset, site: Site, question: Question) -> Explanation
     async with open_http() as http:
         agent, turn, request = await _first_request(preset, site, http, question)
         weights = await _weights(preset, site, http, question, request)
-    body = agent.shown_body(preset.model, request)
+    body = agent.shown_body(preset.model, for_model(request, preset, preset.model))
     entry = preset.models[preset.model]
     notes = [
         f"The required variable `{name}` has no value here, so its name stands in for one."

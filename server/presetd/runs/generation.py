@@ -14,7 +14,9 @@ from presetd.messages import Channel, Reply, Request, ToolChoice
 from presetd.runs import report
 from presetd.runs.agent import Agent
 from presetd.runs.hold import Hold
+from presetd.runs.model_settings import for_model, is_sent, remember_refused, without_refused
 from presetd.runs.retry_rule import Again, GiveUp, after_failure
+from presetd.settings import ModelSettings
 from presetd.views import Boundary
 
 MOST_UNFORCED = 1024
@@ -32,6 +34,7 @@ class Generation:
         self.tool_choice: ToolChoice = "auto"  # what was sent last
         self._hold, self._agent, self._live = hold, agent, live
         self._output: Literal["none", "held", "visible"] = "none"
+        self._settings = ModelSettings()  # what was sent last
 
     async def complete(self, request: Request) -> Reply | GiveUp:
         retries = 0
@@ -40,6 +43,10 @@ class Generation:
                 return await self._attempt(request)
             except GenerationError as error:
                 self.error = error.with_traceback(None)  # its frames would keep the session in memory
+            refused = [name for name in self.error.settings if is_sent(self._settings, name)]
+            if refused and self._output == "none" and not self._hold.run.activity:
+                await self._hold.write(partial(self._drop_settings, names=refused))
+                continue
             fallback = self._agent.preset.models[self.model].fallback
             verdict = after_failure(
                 self.error,
@@ -77,6 +84,9 @@ class Generation:
         if loading := provider.loading():
             await self._hold.excuse(loading)
         self.held, self._output, self.tool_choice = {}, "none", request.tool_choice
+        request = for_model(request, self._agent.preset, self.model)
+        request = without_refused(request, self._hold.run, self.model)
+        self._settings = request.settings
         if request.tool_choice != "required":
             return await provider.generate(request, self._show)
         name = (entry.provider, entry.base_url, entry.model)
@@ -100,6 +110,12 @@ class Generation:
         else:
             self._output = "held"
             self.held.setdefault(channel, []).append(text)
+
+    def _drop_settings(self, turn: Turn, names: list[str]) -> None:
+        self.report(turn, "still_open")
+        remember_refused(turn, self.model, names)
+        model, listed = self._agent.preset.models[self.model].model, " and ".join(f"`{n}`" for n in names)
+        turn.note(f"{model} refused {listed}, so the request was sent again without. Remove the setting.")
 
     def _report_retry(self, turn: Turn, fallback: str | None) -> None:
         self.report(turn, "still_open")

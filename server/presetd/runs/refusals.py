@@ -14,6 +14,7 @@ from presetd.runs.retry_rule import GiveUp
 _NOT_THE_CONTENT = (401, 403, 404)
 # Local servers answer an image that they can't read with a 500.
 _ABOUT_FILES = re.compile(r"image|\bpdf|multimodal|vision|attachment", re.IGNORECASE)
+_BAD_CALL = "Your tool call was malformed, so it did not run. Make it again, with valid JSON arguments."
 
 
 def give_up(turn: Turn, agent: Agent, generation: Generation, verdict: GiveUp) -> None:
@@ -21,9 +22,20 @@ def give_up(turn: Turn, agent: Agent, generation: Generation, verdict: GiveUp) -
     if overflowed and verdict.boundary == "explicit_failure" and not turn.run.overflow:
         turn.emit(e.Overflowed(generation.cause, generation.error.in_stream))
         return
+    if verdict.boundary == "visible_text" and _may_call_again(turn, agent, generation.error):
+        generation.report(turn, "visible_text")
+        turn.tell(_BAD_CALL)
+        turn.emit(e.WentOn())
+        return
     generation.report(turn, verdict.boundary)
-    if overflowed or (not generation.held and not turn.run.round_shown and _refuses(generation.error)):
-        _doubt_files(turn, answered_too=not overflowed)
+    unanswered = not generation.held and not turn.run.round_shown
+    if overflowed or (unanswered and verdict.reason == "content_filter"):
+        _doubt_input(turn, too_long=overflowed)
+    elif unanswered and _refuses(generation.error):
+        if turn.session.files(answered=True):
+            _doubt_files(turn)
+        elif _failed_alike(turn, generation.cause):
+            _doubt_input(turn, too_long=False)
     fail(turn, agent.handlers, verdict.reason, generation.cause)
 
 
@@ -34,8 +46,34 @@ def settle_overflow(turn: Turn, agent: Agent, overflow: e.Overflowed) -> None:
         report.generation(turn, overflow.cause, completion, "still_open")
         return
     report.generation(turn, overflow.cause, completion, "explicit_failure")
-    _doubt_files(turn, answered_too=False)
+    _doubt_input(turn, too_long=True)
     fail(turn, agent.handlers, "context_overflow", overflow.cause)
+
+
+def _may_call_again(turn: Turn, agent: Agent, error: GenerationError) -> bool:
+    """A generation that has shown text is never repeated, so the next try is a round of its own."""
+    run, limits = turn.run, agent.limits
+    tries = sum(each.retry.restart_boundary == "visible_text" for each in run.retries)
+    in_budget = tries < limits.max_retries and run.rounds < limits.max_rounds
+    return error.fault == "bad_call" and in_budget and not run.activity
+
+
+def _failed_alike(turn: Turn, cause: str) -> bool:
+    """A refusal in unknown words that meets the next message too would block the session for good."""
+    last = turn.session.runs.get(turn.session.last_ended or "")
+    error = last.ended.error if last and last.ended else None
+    return error is not None and error.message == cause and not turn.run.started.retries
+
+
+def _doubt_input(turn: Turn, too_long: bool) -> None:
+    if turn.run.started.stateless:
+        return
+    labels = ", ".join(file.label for _, file in turn.session.files(answered=False))
+    turn.emit(e.InputRefused(too_long))
+    turn.note(
+        f"The model refused the latest input{labels and f', with {labels}'}. A retry sends that again; "
+        "a new message does not. If that is refused too, send /new."
+    )
 
 
 def _refuses(error: GenerationError) -> bool:
@@ -44,10 +82,10 @@ def _refuses(error: GenerationError) -> bool:
     return error.status == 500 and bool(_ABOUT_FILES.search(str(error)))
 
 
-def _doubt_files(turn: Turn, answered_too: bool) -> None:
+def _doubt_files(turn: Turn) -> None:
     """The files that no model has taken yet are the likely cause. With none, the model may have changed."""
     files = [file for _, file in turn.session.files(answered=False)]
-    answered = answered_too and not files
+    answered = not files
     if answered:
         files = [file for _, file in turn.session.files(answered=True)]
     if files and not turn.run.started.stateless:

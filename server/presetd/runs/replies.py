@@ -7,7 +7,7 @@ from presetd.contracts.handler import Stop
 from presetd.events.turn import Turn
 from presetd.ids import new_id
 from presetd.messages import AssistantMessage, Reply, Request, ToolCall, Usage, tokens_of
-from presetd.providers.entry import Price
+from presetd.providers.entry import OLLAMA_HINT, ModelEntry, Price
 from presetd.runs import report
 from presetd.runs.agent import Agent
 from presetd.runs.endings import fail
@@ -16,7 +16,10 @@ from presetd.runs.loop import end_on_reply
 from presetd.runs.repeats import is_stuck
 
 MOST_CALLS = 64
+SMALLEST_OLLAMA_WINDOW = 2048
+LEAST_SHARE_READ = 0.6  # of the estimated tokens, which can be a third too many
 
+_DROPPED_INPUT = f"Ollama seems to have dropped older messages to fit its window. {OLLAMA_HINT}"
 _CUT_SHORT = {
     "max_tokens": "The model reached its token limit, so the answer is cut short.",
     "content_filter": "The provider's content filter stopped the answer.",
@@ -39,7 +42,10 @@ def take_reply(turn: Turn, agent: Agent, generation: Generation, request: Reques
     turn.emit(replied)
     for handler in agent.handlers:
         handler.observe(turn, replied)
+    _note_dropped_input(turn, agent.preset.models[generation.model], request, reply)
 
+    if reply.finish == "content_filter" and not message.text.strip():
+        turn.emit(e.InputRefused())
     if reply.finish != "stop":
         report.generation(turn, _CUT_SHORT[reply.finish], "failed", "explicit_failure")
         end_on_reply(turn, Stop(reply.finish, _CUT_SHORT[reply.finish]))
@@ -63,18 +69,27 @@ def take_advice(turn: Turn, agent: Agent, generation: Generation, request: Reque
 
 
 def _spent(agent: Agent, generation: Generation, request: Request, reply: Reply) -> tuple[Usage, int]:
-    """The usage that the provider reports, and the tokens, which are estimated where it reports none."""
-    if reply.usage is None:
-        return Usage(), request.tokens() + tokens_of([reply.message])
-    price = agent.preset.models[generation.model].price
-    usage = replace(reply.usage, cost=_cost(reply.usage, price)) if price else reply.usage
+    """The usage, which is estimated where the provider reports none, and its tokens."""
+    usage = reply.usage or Usage(request.tokens(), tokens_of([reply.message]), estimated=True)
+    if price := agent.preset.models[generation.model].price:
+        usage = replace(usage, cost=_cost(usage, reply.cache_write_tokens, price))
     return usage, usage.input_tokens + usage.output_tokens
 
 
-def _cost(usage: Usage, price: Price) -> float:
+def _cost(usage: Usage, cache_write_tokens: int, price: Price) -> float:
     cached = usage.cached_tokens * (price.input if price.cached is None else price.cached)
-    fresh = max(usage.input_tokens - usage.cached_tokens, 0) * price.input
-    return round((fresh + cached + usage.output_tokens * price.output) / 1e6, 10)
+    stored = cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
+    fresh = max(usage.input_tokens - usage.cached_tokens - cache_write_tokens, 0) * price.input
+    return round((fresh + cached + stored + usage.output_tokens * price.output) / 1e6, 10)
+
+
+def _note_dropped_input(turn: Turn, entry: ModelEntry, request: Request, reply: Reply) -> None:
+    """Ollama cuts a request down to its window without an error. Only its count of tokens shows that."""
+    if not entry.is_ollama or not reply.usage or _DROPPED_INPUT in turn.run.notes:
+        return
+    sent = request.tokens()
+    if sent > SMALLEST_OLLAMA_WINDOW and 0 < reply.usage.input_tokens < sent * LEAST_SHARE_READ:
+        turn.note(_DROPPED_INPUT)
 
 
 def _with_unique_ids(calls: tuple[ToolCall, ...], taken: set[str]) -> tuple[ToolCall, ...]:

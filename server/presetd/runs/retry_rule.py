@@ -1,5 +1,6 @@
 """Whether a generation that did not complete may be tried again."""
 
+import random
 from typing import Literal
 
 from msgspec import Struct
@@ -9,11 +10,14 @@ from presetd.views import Boundary, StopReason
 
 FIRST_WAIT_SECONDS = 0.25
 LONGEST_WAIT_SECONDS = 8.0
+FIRST_OVERLOAD_WAIT_SECONDS = 2.0
+LONGEST_OVERLOAD_WAIT_SECONDS = 30.0
 
 _REASONS: dict[Fault, StopReason] = {
     "cut": "incomplete_generation",
     "quota": "quota",
     "context_overflow": "context_overflow",
+    "content_filter": "content_filter",
 }
 
 
@@ -28,6 +32,16 @@ class GiveUp(Struct, frozen=True):
 
 def back_off(retries: int) -> float:
     return min(FIRST_WAIT_SECONDS * 2.0 ** min(retries, 16), LONGEST_WAIT_SECONDS)
+
+
+def _wait(error: GenerationError, retries: int) -> float:
+    if error.retry_after is not None:
+        return error.retry_after
+    if not error.overloaded:
+        return back_off(retries)
+    # The jitter keeps runs that were refused together from coming back together.
+    wait = min(FIRST_OVERLOAD_WAIT_SECONDS * 2.0 ** min(retries, 16), LONGEST_OVERLOAD_WAIT_SECONDS)
+    return wait * random.uniform(1, 1.5)
 
 
 def after_failure(
@@ -46,14 +60,14 @@ def after_failure(
         return GiveUp("visible_text", reason)
     if activity:
         return GiveUp(activity, reason)
-    if error.in_stream and output != "none":
+    if error.in_stream and output != "none" and error.fault != "bad_call":
         return GiveUp("explicit_failure", reason)
     if error.fault in ("unavailable", "quota"):
         return "fall_back" if has_fallback else GiveUp("explicit_failure", reason)
-    if error.fault not in ("cut", "transient"):
+    if error.fault not in ("cut", "transient", "bad_call"):
         return GiveUp("explicit_failure", reason)
     if retries < max_retries:
-        wait = back_off(retries) if error.retry_after is None else error.retry_after
+        wait = _wait(error, retries)
         if wait < seconds_left:
             return Again(wait)
         reason = "deadline"

@@ -16,6 +16,7 @@ from presetd.events.turn import Change, Turn
 from presetd.messages import AssistantMessage, ToolChoice, Usage, UserMessage
 from presetd.runs.agent import Agents
 from presetd.runs.log import SessionLog
+from presetd.runs.model_settings import for_model, without_refused
 from presetd.runs.reading import fold
 from presetd.views import Attached, Call, Retry, Run
 
@@ -183,8 +184,11 @@ async def sent_in_round(agents: Agents, log: SessionLog, run_id: str, number: in
     for event in (event for index, event in own if start < index < stop):
         if isinstance(event, e.FellBack):
             fallbacks[event.model] = event.to
+        elif isinstance(event, e.Remembered):
+            turn.run.memory[event.key] = event.value
         elif isinstance(event, e.Replied):
             request = replace(request, tool_choice="auto") if event.unforced else request
             break
     model = answering(agent.preset.model, fallbacks)
+    request = without_refused(for_model(request, agent.preset, model), turn.run, model)
     return Sent(model, agent.shown_body(model, request))

@@ -19,7 +19,7 @@ def test_a_timeline_has_every_step_with_its_tokens_and_cost(site, provider):
     site.models(default={"price": {"input": 1000, "output": 2000}})
     server = site.serve(handlers=["goal"], tools=["clock"])
     provider.script(
-        error(503), call("current_time"), call("update_goal", {"status": "complete"}), say("Done.")
+        error(502), call("current_time"), call("update_goal", {"status": "complete"}), say("Done.")
     )
     run = server.chat("/goal start tell the time")
 
@@ -31,7 +31,13 @@ def test_a_timeline_has_every_step_with_its_tokens_and_cost(site, provider):
         *("user", "hidden", "hidden", "generation", "retry", "call", "generation", "call", "generation")
     ]
     assert steps[1]["text"] == "Start working on this goal now: tell the time"
-    assert steps[3]["usage"] == {"input_tokens": 10, "output_tokens": 5, "cached_tokens": 0, "cost": 0.02}
+    assert steps[3]["usage"] == {
+        "input_tokens": 10,
+        "output_tokens": 5,
+        "cached_tokens": 0,
+        "cost": 0.02,
+        "estimated": False,
+    }
     assert steps[3]["seconds"] > 0
     assert (steps[4]["retry"], steps[5]["call"]) == (run["retries"][0], run["tool_calls"][0])
     assert (steps[-1]["text"], steps[-1]["shown"]) == ("Done.", True)
@@ -59,7 +65,7 @@ def test_each_request_is_rebuilt_as_it_was_sent_after_an_edit_and_a_restart(site
 def test_the_request_is_the_one_that_the_fallback_got(site, provider):
     site.models(default={"fallback": "backup"}, backup={})
     server = site.serve(tools=["clock"], limits={"maxRetries": 0})
-    provider.script(call("current_time"), error(503), say("Noon."))
+    provider.script(call("current_time"), error(502), say("Noon."))
 
     sent = requests_of(server, server.chat("Time?"), 2)
 

@@ -1,4 +1,4 @@
-"""Reads a Chat Completions request. Fields that are unknown or null are passed over."""
+"""Reads a Chat Completions request. Fields that are unknown or null are ignored."""
 
 from typing import Any, Literal
 
@@ -13,6 +13,9 @@ from presetd.texts import as_text
 from presetd.web.context import Request, checked_name, header_of, session_name
 from presetd.web.openai.parts import Content, files_of, text_of
 from presetd.web.presets import Variables, as_texts
+
+# Apps send only instructions, or a greeting, to have the model speak first. Most models want a user turn.
+_OPENING = UserMessage("Begin, as your instructions say.")
 
 
 class Function(Struct):
@@ -55,8 +58,11 @@ def ask_of(request: Request, body: CompletionBody, preset: Preset) -> Ask:
     texts = [(message, text_of(message.content, message.role, n)) for n, message in enumerate(body.messages)]
     asked = [index for index, message in enumerate(body.messages) if message.role == "user"]
     last = _user_message(*texts[asked[-1]], asked[-1]) if asked else None
+    instructions = "\n\n".join(text for m, text in texts if m.role in ("system", "developer") and text)
+    if not asked and (instructions or any(text for _, text in texts)):
+        last = _OPENING
     if last is None:
-        message = "`messages` needs a user message with text or a file."
+        message = "`messages` needs a message with text or a file."
         raise Refusal(400, "invalid_value", message, param="messages")
     return Ask(
         owner=request.auth.name,
@@ -65,7 +71,7 @@ def ask_of(request: Request, body: CompletionBody, preset: Preset) -> Ask:
         user=checked_name(body.user or header_of(request, "X-User-Id"), "user"),
         variables=as_texts(body.variables),
         stream=bool(body.stream),
-        instructions="\n\n".join(text for m, text in texts if m.role in ("system", "developer") and text),
+        instructions=instructions,
         stateless=session is None,
         plain=plain,
     )
@@ -85,7 +91,7 @@ def _user_message(message: ClientMessage, text: str, index: int) -> UserMessage 
 
 def _history(texts: list[tuple[ClientMessage, str]], preset: Preset, last: UserMessage) -> list[Message]:
     """Earlier commands and their answers are left out, as is a call or a result without its other half."""
-    last_user = max(index for index, (message, _) in enumerate(texts) if message.role == "user")
+    last_user = max((index for index, (each, _) in enumerate(texts) if each.role == "user"), default=None)
     history: list[Message] = []
     in_command = False
     for index, (message, text) in enumerate(texts):
@@ -97,7 +103,7 @@ def _history(texts: list[tuple[ClientMessage, str]], preset: Preset, last: UserM
                 history.append(said)
         elif message.role == "assistant" and not in_command:
             history += _exchange(message, text, texts, index + 1)
-    return history
+    return history if history and isinstance(history[0], UserMessage) else [_OPENING, *history]
 
 
 def _exchange(
