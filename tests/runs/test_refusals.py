@@ -26,6 +26,8 @@ def test_a_refused_sampling_setting_is_left_out_for_the_rest_of_the_run(site, pr
     sent = [sorted(request.keys() & {"temperature", "top_p", "top_k"}) for request in provider.requests]
     assert sent == [["temperature", "top_k", "top_p"], ["top_k", "top_p"], ["top_p"], ["top_p"]]
     assert "`temperature`" in run["notes"][0] and "`top_k`" in run["notes"][1]
+    rebuilt = [ok(server.get(f"/admin/api/runs/{run['id']}/requests/{n}"))["body"] for n in (1, 2)]
+    assert rebuilt == provider.requests[2:]
 
 
 def test_a_refusal_of_a_setting_that_was_not_sent_fails(site, provider):

@@ -34,7 +34,7 @@ def give_up(turn: Turn, agent: Agent, generation: Generation, verdict: GiveUp) -
     elif unanswered and _refuses(generation.error):
         if turn.session.files(answered=True):
             _doubt_files(turn)
-        elif _failed_alike(turn, generation.cause):
+        elif generation.error.status in (400, 422) and _failed_alike(turn, generation.cause):
             _doubt_input(turn, too_long=False)
     fail(turn, agent.handlers, verdict.reason, generation.cause)
 
