@@ -22,26 +22,47 @@ def known(now, then):
     return now
 
 
-def test_the_present_format_has_a_dump():
-    assert make.PRESENT.exists(), "Run python -m tests.store.formats.make"
+@pytest.mark.parametrize("kind", make.KINDS)
+def test_the_present_format_has_a_dump(kind):
+    assert (make.HERE / f"{make.PRESENT}-{kind}.sql").exists(), "Run python -m tests.store.formats.make"
 
 
-@pytest.mark.parametrize("copied", [False, True], ids=["in place", "copied to PostgreSQL"])
-@pytest.mark.parametrize("dump", sorted(make.HERE.glob("*.sql")), ids=lambda path: path.stem)
-def test_a_kept_database_opens_whole_and_its_sessions_go_on(
-    site, provider, ledger, monkeypatch, dump, copied
-):
-    seen = json.loads(dump.with_suffix(".json").read_text())
+def holds(body, *texts):
+    return all(json.dumps(text.strip())[1:-1] in json.dumps(body) for text in texts)
+
+
+def load(site, dump):
+    if dump.stem.endswith("postgres"):
+        site.database = cluster().load(dump.read_text("utf-8"))
+        return
     Path(site.database).parent.mkdir()
     with closing(sqlite3.connect(site.database)) as database:
         database.executescript(dump.read_text("utf-8"))
-    if copied:
-        url = cluster().new_database()
-        assert site.cli("copy-database", site.database, url).stderr == ""
-        site.database = url
+
+
+def move(site):
+    """To the other kind of database."""
+    if site.database.startswith("postgresql:"):
+        target = str(site.root / "backup.db")
+        done = site.cli("backup", target)
+    else:
+        target = cluster().new_database()
+        done = site.cli("copy-database", site.database, target)
+    assert (done.returncode, done.stderr) == (0, "")
+    site.database = target
+
+
+@pytest.mark.parametrize("moved", [False, True], ids=["in place", "moved"])
+@pytest.mark.parametrize("dump", sorted(make.HERE.glob("*.sql")), ids=lambda path: path.stem)
+def test_a_kept_database_opens_whole_and_its_sessions_go_on(site, provider, ledger, monkeypatch, dump, moved):
+    seen = json.loads(dump.with_suffix(".json").read_text())
+    load(site, dump)
+    if moved:
+        move(site)
     make.prepare(site, ledger, monkeypatch.setenv)
     site.write("agent.yaml", (site.folder / "agent.yaml").read_text() + "title: A later revision\n")
-    app = Client(site.start().url, seen["key"])
+    admin = site.start()
+    app = Client(admin.url, seen["key"])
 
     refused(Client(app.url, seen["revoked"]).get("/v1/runs"), 401)
     for path, answer in seen["answers"].items():
@@ -53,7 +74,7 @@ def test_a_kept_database_opens_whole_and_its_sessions_go_on(
     )
 
     provider.script(say("Again."), say("Stored."), say("Linked."))
-    assert app.chat("More", session="plain")["text"] == "Again."
+    assert app.chat("More", session="plain", user="ann")["text"] == "Again."
     assert [message["content"] for message in provider.requests[0]["messages"]] == [
         "Hello",
         "Grüße \0 😀",
@@ -68,3 +89,13 @@ def test_a_kept_database_opens_whole_and_its_sessions_go_on(
     provider.script(call("update_goal", {"status": "complete"}), say("Shipped."))
     goal = app.chat("/goal resume", session="goal")["state"]["goal"]
     assert (goal["objective"], goal["status"]) == ("Ship it", "complete")
+
+    if dump.stem == "m001":  # it has no files
+        return
+    [waiting] = ok(app.get("/v1/runs?status=waiting"))["data"]
+    provider.script(say("Filed."))
+    assert ok(app.decide(waiting, "approve"))["text"] == "Filed."
+    assert holds(provider.requests[-1], make.PHOTO, make.NOTES)
+    [brought] = (run for run in runs.values() if run["text"] == "Seen.")
+    sent = ok(admin.get(f"/admin/api/runs/{brought['id']}/requests/1"))
+    assert holds(sent, make.PHOTO, make.INSTRUCTIONS, "I see it. " * 250)

@@ -84,16 +84,29 @@ class Cluster:
         query(self.url("postgres"), f"create database {name} {options}")
         return self.url(name)
 
-    def _run(self, program, *arguments):
+    def dump(self, url):
+        """Its tables and rows as plain SQL."""
+        lines = self._run("pg_dump", "--inserts", "--no-owner", url).splitlines(keepends=True)
+        return "".join(line for line in lines if not line.startswith(("--", "\\", "\n", "SET ", "SELECT ")))
+
+    def load(self, dump):
+        """A new database that holds it."""
+        url = self.new_database()
+        self._run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", url, input=dump)
+        return url
+
+    def _run(self, program, *arguments, input=None):
         done = subprocess.run(
             [_programs() / program, *arguments],
             cwd=self._folder,
             user=self._user,
+            input=input,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             timeout=SECONDS,
         )
         assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
 
 @functools.cache

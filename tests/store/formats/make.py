@@ -1,8 +1,9 @@
-"""Writes a database of the present format beside this file: `python -m tests.store.formats.make`.
+"""Writes a database of each kind beside this file: `python -m tests.store.formats.make`.
 
-The dump is named after the last migration. One that a release has shipped with is kept for good.
+The dumps are named after the last migration. One that a release has shipped with is kept for good.
 """
 
+import base64
 import json
 import sqlite3
 import tempfile
@@ -12,11 +13,21 @@ from pathlib import Path
 from presetd.store.sqlite_schema import migrations
 from tests.support import clerk
 from tests.support.client import ok
+from tests.support.postgres import cluster
 from tests.support.provider import ScriptedProvider, call, say
 from tests.support.server import Site
 
 HERE = Path(__file__).parent
-PRESENT = HERE / f"{migrations._migrations[-1].name.partition('_')[0]}.sql"
+PRESENT = migrations._migrations[-1].name.partition("_")[0]
+KINDS = ("sqlite", "postgres")
+
+PHOTO = base64.b64encode(b"\x89PNG\r\n" + bytes(range(256)) * 6).decode()
+INSTRUCTIONS = "Be brief. " * 120
+NOTES = "Straße 7\n"
+FILES = [
+    {"media_type": "image/png", "data": PHOTO, "name": "receipt.png"},
+    {"media_type": "text/plain", "data": base64.b64encode(NOTES.encode()).decode(), "name": "notes.txt"},
+]
 
 
 def prepare(site, ledger, setenv):
@@ -46,6 +57,17 @@ def fill(site, ledger):
     app.chat("Link it", session="unknown")
     app.chat("Link it", session="cancelled")
     app.chat("/cancel", session="cancelled")
+    script(say("A receipt."), call("store"), say("Seen."))
+    app.chat("What is this?", session="files", attachments=FILES)
+    app.chat("File it", session="files")
+    picture = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PHOTO}"}}
+    history = [
+        {"role": "system", "content": INSTRUCTIONS},
+        {"role": "user", "content": [{"type": "text", "text": "Look"}, picture]},
+        {"role": "assistant", "content": "I see it. " * 250},
+        {"role": "user", "content": "File it"},
+    ]
+    ok(app.post("/v1/chat/completions", json={"model": "agent", "messages": history}))
     site.provider.verify()
 
     runs = ok(app.get("/v1/runs"))["data"]
@@ -54,7 +76,14 @@ def fill(site, ledger):
     return {"key": app.key, "revoked": gone.key, "answers": {path: ok(app.get(path)) for path in paths}}
 
 
-def main():
+def dump_of(database):
+    if database.startswith("postgresql:"):
+        return cluster().dump(database)
+    with closing(sqlite3.connect(database)) as connection:
+        return "\n".join(connection.iterdump()) + "\n"
+
+
+def make(kind):
     from pytest import MonkeyPatch
 
     with (
@@ -64,13 +93,16 @@ def main():
         clerk.Ledger() as ledger,
     ):
         with Site(Path(root), provider) as site:
+            if kind == "postgres":
+                site.database = cluster().new_database()
             prepare(site, ledger, patch.setenv)
             seen = fill(site, ledger)
-        with closing(sqlite3.connect(site.database)) as database:
-            PRESENT.write_text("\n".join(database.iterdump()) + "\n", "utf-8")
-    PRESENT.with_suffix(".json").write_text(json.dumps(seen) + "\n")
-    print(f"Wrote {PRESENT} and its .json.")
+        dump = HERE / f"{PRESENT}-{kind}.sql"
+        dump.write_text(dump_of(site.database), "utf-8")
+    dump.with_suffix(".json").write_text(json.dumps(seen) + "\n")
+    print(f"Wrote {dump} and its .json.")
 
 
 if __name__ == "__main__":
-    main()
+    for kind in KINDS:
+        make(kind)
