@@ -33,6 +33,7 @@ StopReason = Literal[
 ]
 CallStatus = Literal["pending", "running", "succeeded", "failed", "denied", "skipped", "unknown"]
 Decision = Literal["approve", "deny", "retry", "succeeded", "failed"]
+Need = Literal["approval", "approver", "outcome"]
 GoalStatus = Literal["active", "paused", "blocked", "budget_limited", "usage_limited", "complete"]
 Boundary = Literal[
     "still_open",
@@ -69,6 +70,12 @@ class State(Struct, frozen=True):
     active_tools: tuple[str, ...] = ()
 
 
+class CallDecision(Struct, frozen=True):
+    decision: Decision
+    by: str  # the key's name
+    at: datetime
+
+
 class Call(Struct, frozen=True):
     id: str
     operation_id: str
@@ -79,6 +86,17 @@ class Call(Struct, frozen=True):
     decided_by: str | None = None
     decided_at: datetime | None = None
     needs_approver: bool = False  # only an approver or an admin may decide it
+    decisions: tuple[CallDecision, ...] = ()  # oldest first; `decided_by` and `decided_at` are the last one's
+
+
+class Wait(Struct, frozen=True):
+    """A call that a waiting run needs a decision on."""
+
+    run: str
+    call: str
+    name: str
+    arguments: Any
+    need: Need
 
 
 class Retry(Struct, frozen=True):
@@ -109,6 +127,7 @@ class Run(Struct, frozen=True):
     error: Error | None
     created_at: datetime
     ended_at: datetime | None
+    waiting_for: list[Wait] = []
 
 
 class DecisionBody(Struct, frozen=True, forbid_unknown_fields=True):

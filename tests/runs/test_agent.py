@@ -50,7 +50,7 @@ def test_variables_are_filled_in_one_pass_and_kept_by_the_session(site, provider
     day = date.today()
 
     first = server.chat("Hi", session="s", user="ann", variables={"shop": "{{ tone }}"})
-    second = server.chat("Hi", session="s", variables={"tone": 3})
+    second = server.chat("Hi", session="s", user="ann", variables={"tone": 3})
 
     days = {day, date.today()}
     assert first["text"] in {f"{{{{ tone }}}}|dry|ann|{d}|{{x}}|${{HOME}}" for d in days}

@@ -140,3 +140,50 @@ def test_a_busy_session_names_only_the_unknown_call_as_unknown(site, provider, l
     message = refused(server.send_chat("Well?", session="s"), 409)["message"]
 
     assert "the outcome of store {} is unknown" in message
+
+
+@pytest.mark.parametrize("ended", [False, True])
+@pytest.mark.parametrize("verdict", ["succeeded", "failed"])
+def test_the_model_learns_the_verdict_and_the_remarks(site, provider, ledger, verdict, ended):
+    server = site.serve(**clerk.spec(ledger))
+    ledger.fail("store", 500)
+    provider.script(call("store"), say(ANSWER))
+    waiting = server.chat("File it", session="s")
+    if ended:
+        server.chat("/cancel", session="s")
+
+    run = ok(server.decide(waiting, verdict, result={"id": 7}, reason="I rang them."))
+    if ended:
+        server.chat("Well?", session="s")
+
+    told = provider.requests[1]["messages"][-1]["content"]
+    assert told.endswith(f'this call {verdict}. Reason: I rang them.\nResult: {{"id":7}}')
+    assert run["tool_calls"][0]["result"] == '{"id":7}'
+
+
+def test_a_run_says_what_it_waits_for_and_a_call_keeps_every_decision(site, provider, ledger):
+    server = site.serve(**clerk.spec(ledger, store=ASK, link={"approval": "approver"}))
+    ledger.fail("store", 500)
+    provider.script(calls(STORE, LINK))
+    app = server.as_key("shop")
+
+    def needs(run):
+        assert ok(app.get(f"/v1/runs/{run['id']}")) == app.stopped(run["id"]) == run
+        return [(wait["name"], wait["need"]) for wait in run["waiting_for"]]
+
+    run = app.chat("File it")
+    store = {"run": run["id"], "call": run["tool_calls"][0]["id"], "name": "store", "arguments": {}}
+    assert run["waiting_for"][0] == store | {"need": "approval"}
+    assert needs(run) == [("store", "approval"), ("link", "approver")]
+    assert needs(ok(app.decide(run, "approve", 0))) == [("store", "outcome"), ("link", "approver")]
+    assert needs(ok(server.decide(run, "succeeded", 0))) == [("link", "approver")]
+    run = ok(app.post(f"/v1/runs/{run['id']}/cancel"))
+
+    assert needs(run) == []
+    store, link = run["tool_calls"]
+    assert [(d["decision"], d["by"]) for d in store["decisions"]] == [
+        ("approve", "shop"),
+        ("succeeded", "admin"),
+    ]
+    assert (store["decided_by"], store["decided_at"]) == ("admin", store["decisions"][1]["at"])
+    assert link["decisions"] == []

@@ -80,6 +80,10 @@ def test_a_kept_database_opens_whole_and_its_sessions_go_on(site, provider, ledg
         "Grüße \0 😀",
         "More",
     ]
+    assert [wait["need"] for name in ("approval", "unknown") for wait in runs[name]["waiting_for"]] == [
+        "approval",
+        "outcome",
+    ]
     assert ok(app.decide(runs["approval"], "approve"))["text"] == "Stored."
     assert ok(app.decide(runs["unknown"], "retry"))["text"] == "Linked."
     assert ledger.operation_ids == [

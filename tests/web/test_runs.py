@@ -16,7 +16,7 @@ def test_runs_are_listed_newest_first_by_filter_and_by_page(site, provider):
     b = server.chat("/new", "other", session="s")["id"]
     c = server.chat("/new", user="ann")["id"]
 
-    assert listed(server) == listed(server, status="") == [c, b, a]
+    assert listed(server) == [c, b, a]
     assert listed(server, status="failed") == listed(server, session="s", user="ann") == [a]
     assert listed(server, preset="other") == [b]
     cursor = ok(server.get("/v1/runs?limit=2"))["next"]

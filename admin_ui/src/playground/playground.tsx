@@ -160,7 +160,7 @@ function Chat(
   { presetId, draft, readiness: { preset, refusal }, settings, askVariables, activeRun }: ChatProps,
 ) {
   const { session, user } = settings, commands = preset?.commands ?? {};
-  const { runs, earlier, active, state, goalSeconds, error, reload } = useConversation(presetId, session);
+  const { runs, earlier, active, retryable, state, goalSeconds, error, reload } = useConversation(presetId, session);
   activeRun.current = active?.id;
   const unsent = `presetd.unsent.${presetId}`,
     [text, setText] = useState(sessionStorage.getItem(unsent) ?? "");
@@ -177,7 +177,7 @@ function Chat(
       message,
       attachments: await Promise.all(attached.map(encoded)),
       session,
-      user,
+      user: user.trim() ? user : null,
       draft,
       variables: variablesFor(preset!, settings),
     });
@@ -225,7 +225,7 @@ function Chat(
               key={timeline.run.id}
               timeline={timeline}
               reload={reload}
-              onRetry={timeline === runs.at(-1) ? () => action.run(() => retry(timeline.run.id)) : undefined}
+              onRetry={timeline.run.id === retryable ? () => action.run(() => retry(timeline.run.id)) : undefined}
             />
           ))}
         </div>

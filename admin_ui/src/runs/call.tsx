@@ -47,15 +47,12 @@ function Facts({ call, variables = {} }: { call: Call; variables?: Summary["vari
       <dd>
         <Copyable text={call.operation_id} label="the operation id" />
       </dd>
-      {call.decided_by && (
-        <>
-          <dt>Decided by</dt>
-          <dd>
-            {call.decided_by},{" "}
-            <time dateTime={call.decided_at!}>{new Date(call.decided_at!).toLocaleString()}</time>
-          </dd>
-        </>
-      )}
+      {call.decisions.length > 0 && <dt>Decided by</dt>}
+      {call.decisions.map(({ decision, by, at }, index) => (
+        <dd key={index}>
+          {by}, <time dateTime={at}>{new Date(at).toLocaleString()}</time>: {decision}
+        </dd>
+      ))}
     </dl>
   );
 }
@@ -114,7 +111,7 @@ export function Decision({ run, call, variables, onDecided }: DecisionProps) {
           It may have taken effect. Look up the operation id in the target system before you decide.
         </p>
       )}
-      <Facts call={{ ...call, result: null, decided_by: null }} variables={variables} />
+      <Facts call={{ ...call, result: null }} variables={variables} />
       <ErrorNotice error={decide.error} />
       {mayDecide && (
         <div class="row">

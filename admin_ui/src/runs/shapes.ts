@@ -30,8 +30,7 @@ export interface Call {
   arguments: unknown;
   status: "pending" | "running" | "succeeded" | "failed" | "denied" | "skipped" | "unknown";
   result: string | null;
-  decided_by: string | null;
-  decided_at: string | null;
+  decisions: { decision: string; by: string; at: string }[];
   needs_approver: boolean;
 }
 

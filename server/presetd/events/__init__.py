@@ -42,6 +42,12 @@ class MessageAdded(_Event, frozen=True):
     message: Message
 
 
+class UserNamed(_Event, frozen=True):
+    """The session's first user, named by a message that started no run of its own, such as `/approve`."""
+
+    user: str
+
+
 class CommandGiven(_Event, frozen=True):
     text: str
 
@@ -160,6 +166,7 @@ class CallFinished(_Event, frozen=True):
     result: str | None = None
     repeat_of: str | None = None  # the earlier call for which this one was skipped
     seen: Seen | None = None
+    for_model: str | None = None  # what the model reads in place of the result
 
 
 class Decided(_Event, frozen=True):
@@ -229,6 +236,7 @@ class RunEnded(_Event, frozen=True):
 Event = (
     RunStarted
     | MessageAdded
+    | UserNamed
     | CommandGiven
     | ContextReset
     | Told

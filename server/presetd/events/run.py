@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from presetd import events as e
 from presetd.errors import Activity
 from presetd.messages import AssistantMessage, ToolCall, ToolChoice, Usage, UserMessage
-from presetd.views import Call, CallStatus, Retry, Run, Status, StopReason
+from presetd.views import Call, CallDecision, CallStatus, Need, Retry, Run, Status, StopReason, Wait
 
 Phase = Literal["ready", "generating", "calling", "checking"]
 
@@ -31,6 +31,12 @@ def _parsed(arguments: str) -> Any:
         return msgspec.json.decode(arguments)
     except (msgspec.DecodeError, RecursionError):
         return arguments
+
+
+def _need(call: Call) -> Need:
+    if call.status == "unknown":
+        return "outcome"
+    return "approver" if call.needs_approver else "approval"
 
 
 class RunState:
@@ -71,6 +77,7 @@ class RunState:
         self.attempts: dict[str, list[e.CallStarted]] = {}
         self.awaited: set[str] = set()  # the calls that a decision is open for
         self.approved: set[str] = set()
+        self.results_for_model: dict[str, str] = {}  # by call, where the model reads more than its result
 
         self.shown = 0  # characters, of both channels
         self.round_shown = False
@@ -169,13 +176,17 @@ class RunState:
 
     def _finish(self, event: e.CallFinished) -> None:
         self.calls[event.call] = replace(self.calls[event.call], status=event.status, result=event.result)
+        if event.for_model:
+            self.results_for_model[event.call] = event.for_model
         if event.status not in ("pending", "unknown"):
             self.awaited.discard(event.call)
             self._settle(event.call, "succeeded" if event.status == "succeeded" else "stopped", "tool_result")
 
     def _decide(self, at: float, event: e.Decided) -> None:
         self.awaited.discard(event.call)
-        self.calls[event.call] = replace(self.calls[event.call], decided_by=event.by, decided_at=moment(at))
+        call, made = self.calls[event.call], CallDecision(event.decision, event.by, moment(at))
+        decisions = (*call.decisions, made)
+        self.calls[call.id] = replace(call, decided_by=made.by, decided_at=made.at, decisions=decisions)
         if event.decision in ("approve", "retry"):
             self.approved.add(event.call)
         else:
@@ -196,6 +207,7 @@ class RunState:
         return [call for call in self.calls.values() if call.id in self.awaited]
 
     def view(self, preset: str, session: str) -> Run:
+        awaited = self.awaited_calls() if self.status == "waiting" else []
         return Run(
             id=self.id,
             preset=preset,
@@ -214,4 +226,5 @@ class RunState:
             error=self.ended.error if self.ended else None,
             created_at=moment(self.created_at),
             ended_at=moment(self.stopped_at) if self.ended else None,
+            waiting_for=[Wait(self.id, call.id, call.name, call.arguments, _need(call)) for call in awaited],
         )

@@ -14,7 +14,9 @@ class SessionState:
     def __init__(self, entries: Iterable[e.Entry] = ()) -> None:
         self.runs: dict[str, RunState] = {}
         self.active: RunState | None = None  # the run that is running or waiting
-        self.last_ended: str | None = None
+        self.user: str | None = None  # the first that a message has named
+        self.last_ended: str | None = None  # a command that changed nothing doesn't count
+        self._changed_by: str | None = None  # the last run that changed the state or the context
         self.history: list[Message] = []
         self.compacted = 0  # how many of its first messages a compaction has put there
         self.measured = (0, 0)  # the tokens of the last generation, and how many messages they cover
@@ -36,16 +38,21 @@ class SessionState:
             self.runs[entry.run] = RunState(entry.run, entry.at, event)
             # A command may come and go while another run is active.
             self.active = self.active or self.runs[entry.run]
-            self.variables = event.variables
-            if isinstance(self.refused, e.FilesRefused) and not event.retries:
-                self._leave_out_files(self.refused.answered)
-            elif isinstance(self.refused, e.InputRefused) and not event.retries:
-                self._leave_out_input(self.refused.too_long)
-            self.refused = None
+            self.user = self.user or event.user
+            if event.retries:
+                self.refused = None
+            else:
+                self.variables = event.variables
             return
         run = self.runs[entry.run]
         run.apply(entry.at, event)
+        if self.refused and isinstance(event, e.MessageAdded | e.RoundStarted):
+            self._leave_out_refused()
+        if isinstance(event, e.StateChanged | e.Told | e.ContextReset):
+            self._changed_by = run.id
         match event:
+            case e.UserNamed():
+                self.user = event.user
             case e.MessageAdded():
                 self._add(event.message)
             case e.Replied():
@@ -62,14 +69,16 @@ class SessionState:
                 self.history += self.untold
                 self.untold = []
             case e.RunEnded():
-                self.last_ended = run.id
+                if event.stop_reason != "command" or self._changed_by == run.id:
+                    self.last_ended = run.id
                 if self.active is run:
                     self.active = None
             case e.ResultsGiven():
                 self.seen += self._just_read
                 self._just_read = []
                 for call in (run.calls[asked.id] for asked in run.reply.calls):
-                    self.history.append(ToolMessage(call.id, call.result or "", call.status != "succeeded"))
+                    text = run.results_for_model.get(call.id) or call.result or ""
+                    self.history.append(ToolMessage(call.id, text, call.status != "succeeded"))
             case e.CallFinished(status="unknown"):
                 self.unknown_calls[event.call] = run.calls[event.call]
             case e.CallFinished():
@@ -85,6 +94,10 @@ class SessionState:
                 self.history, self.untold, self.asked = [], [], []
                 self.compacted, self.measured = 0, (0, 0)
 
+    def is_latest(self, run_id: str) -> bool:
+        """Whether nothing has followed that run but commands that changed nothing."""
+        return run_id == (self.active.id if self.active else self.last_ended)
+
     @property
     def started_at(self) -> float:
         return next(iter(self.runs.values())).created_at
@@ -98,6 +111,13 @@ class SessionState:
             if isinstance(message, UserMessage) and (answered or not replied):
                 found[:0] = [(index, file) for file in message.attachments if not (replied and file.is_text)]
         return found
+
+    def _leave_out_refused(self) -> None:
+        if isinstance(self.refused, e.FilesRefused):
+            self._leave_out_files(self.refused.answered)
+        elif isinstance(self.refused, e.InputRefused):
+            self._leave_out_input(self.refused.too_long)
+        self.refused = None
 
     def _leave_out_files(self, answered: bool) -> None:
         for index, file in self.files(answered=answered):

@@ -101,6 +101,8 @@ class GoalHandler(BaseHandler, tag="goal", kw_only=True, frozen=True):
             return NOT_FOUND
         if action == "status":
             return _summary(goal)
+        if action == "clear" and rest:
+            return "Nothing changed: /goal clear takes no words after it."
         if action == "clear":
             turn.set_state(goal=None)
             turn.tell("The operator cleared the goal. Do not pursue it any further.")

@@ -7,6 +7,8 @@ from msgspec import Struct
 from presetd.presets.preset import Preset
 
 BUILT_IN = ("new", "reset", "cancel", "approve", "deny")
+# With words after them they are ordinary text: "/approve only if it is under 100" approves nothing.
+ONLY_ALONE = ("new", "reset", "cancel", "approve")
 
 _COMMAND = re.compile(r"\s*/([A-Za-z]+)(?:\s+|$)")
 
@@ -24,6 +26,14 @@ def commands_of(preset: Preset) -> dict[str, tuple[str, ...]]:
 
 def parse(text: str, preset: Preset) -> Command | None:
     match = _COMMAND.match(text)
-    if match and (word := match[1].lower()) in commands_of(preset):
-        return Command(word, text[match.end() :].strip())
-    return None
+    if not match or (word := match[1].lower()) not in commands_of(preset):
+        return None
+    rest = text[match.end() :].strip()
+    return None if rest and word in ONLY_ALONE else Command(word, rest)
+
+
+def hint_if_not_alone(text: str) -> str:
+    """A sentence for a sender who may have meant a command, or nothing."""
+    match = _COMMAND.match(text)
+    word = match[1].lower() if match else ""
+    return f" /{word} is a command only when it stands alone." if word in ONLY_ALONE else ""

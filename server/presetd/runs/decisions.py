@@ -30,12 +30,12 @@ def decide(turn: Turn, body: DecisionBody, by: Key, worker: str, has_tool: Calla
                 e.CallFinished(call.id, "denied", f"A person denied this call, so it did not run.{reason}")
             )
         case "succeeded" | "failed":
-            result = as_text(body.result) or f"A person confirmed that this call {decision}.{reason}"
-            turn.emit(e.CallFinished(call.id, decision, result))
+            result = as_text(body.result)
+            verdict = f"A person confirmed that this call {decision}.{reason}"
+            whole = f"{verdict}\nResult: {result}" if result else verdict
+            turn.emit(e.CallFinished(call.id, decision, result or verdict, for_model=whole))
             if run.ended:
-                turn.tell(
-                    f"The call {call.id} of {call.name}, whose outcome was unknown, {decision}. {result}"
-                )
+                turn.tell(f"The call {call.id} of {call.name} had an unknown outcome. {whole}")
     if run.status == "waiting":
         turn.emit(e.RunResumed(worker))
 

@@ -96,7 +96,8 @@ class SessionLog:
         self._observe(self, [])
 
     async def close_if_erased(self) -> None:
-        if await self.store.find_session(self.row.owner, self.row.preset, self.row.name) != self.row:
+        found = await self.store.find_session(self.row.owner, self.row.preset, self.row.name)
+        if found is None or found.id != self.row.id:
             self.close()
 
     async def _commit(self, step: Callable[[Change], T], receipt: Receipt | None) -> T:
@@ -110,7 +111,8 @@ class SessionLog:
             receipt = receipt and replace(receipt, run_id=change.entries[-1].run)
             events = msgspec.json.encode(change.entries)
             rows, worker, spent = self._rows(change), self.store.worker, spent_in(change, self.row.preset)
-            await self.store.append(Commit(self.row, self._seq + 1, events, rows, receipt, worker, spent))
+            session = replace(self.row, user=self.state.user)
+            await self.store.append(Commit(session, self._seq + 1, events, rows, receipt, worker, spent))
         except BaseException:
             if change.entries:
                 self.state = SessionState(self.entries)

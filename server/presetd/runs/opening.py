@@ -13,10 +13,11 @@ from presetd.messages import AssistantMessage, Message, UserMessage
 from presetd.presets.preset import Preset
 from presetd.presets.problems import printable, quoted, suggestion
 from presetd.runs.agent import Agent
-from presetd.runs.commands import Command, parse
+from presetd.runs.commands import Command, hint_if_not_alone, parse
 from presetd.runs.decisions import decide, waiting_for
 from presetd.runs.endings import cancel, end
 from presetd.runs.loop import start_round
+from presetd.runs.reading import no_such_run, no_such_session
 from presetd.runs.repeats import keep_count
 from presetd.views import DecisionBody
 
@@ -42,6 +43,7 @@ class Ask(Struct, frozen=True, kw_only=True):
 
 def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> str:
     """The id of the run that answers."""
+    _refuse_other_user(change.session.user, ask.user)
     _refuse_undeclared(agent.preset, ask.variables)
     session, command = change.session, ask.command(agent.preset)
     if command and isinstance(last := ask.messages[-1], UserMessage) and last.attachments:
@@ -49,9 +51,11 @@ def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> st
         raise Refusal(400, "invalid_attachment", why, param="attachments")
     active = session.active
     if active and not command:
-        raise _busy(active)
+        raise _busy(active, hint_if_not_alone(ask.messages[-1].text))
     if active and command:
         if command.word in ("approve", "deny") and active.stop_reason == "approval":
+            if ask.user and not session.user:
+                change.emit(active.id, e.UserNamed(ask.user))
             _decide_all(Turn(change, active.id), agent, command, by, worker)
             return active.id
         if command.word in ("new", "reset", "cancel"):
@@ -89,11 +93,13 @@ def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> st
 def retry_run(change: Change, agent: Agent, run_id: str, stream: bool, by: Key, worker: str) -> str:
     session = change.session
     failed = session.runs[run_id]
+    if failed.started.user not in (None, session.user):  # a stored session may hold several users' runs
+        raise no_such_run()
     if failed.status != "failed":
         raise Refusal(
             409, "not_failed", f"Only a failed run can be retried, and this one is {failed.status}."
         )
-    if session.active or session.last_ended != run_id:
+    if not session.is_latest(run_id):
         raise Refusal(409, "not_latest", "Only a session's latest run can be retried, and only once.")
     started = replace(
         failed.started,
@@ -155,11 +161,19 @@ def _decide_all(turn: Turn, agent: Agent, command: Command, by: Key, worker: str
         decide(turn, body, by, worker, lambda name: agent.toolbox.get(name))
 
 
-def _busy(run: RunState) -> Refusal:
+def _busy(run: RunState, hint: str = "") -> Refusal:
     ways = f"Follow it at /v1/runs/{run.id}/events, or send /cancel."
     if run.status == "waiting":
         ways = waiting_for(run.id, run.awaited_calls())
-    return Refusal(409, "session_busy", f"The session's run {run.id} is {run.status}. {ways}")
+    return Refusal(409, "session_busy", f"The session's run {run.id} is {run.status}. {ways}{hint}")
+
+
+def _refuse_other_user(user: str | None, named: str | None) -> None:
+    if user and not named:
+        message = "This session belongs to a user, so each message to it must give that `user`."
+        raise Refusal(400, "user_required", message, param="user")
+    if user and named != user:
+        raise no_such_session()
 
 
 def _refuse_undeclared(preset: Preset, variables: dict[str, str]) -> None:

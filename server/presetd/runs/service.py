@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from pathlib import Path
 
 import aiohttp
-from msgspec.structs import replace
 
 from presetd.contracts.store import Key, Receipt, RunRow, SessionRow, Store
 from presetd.errors import Conflict, Refusal, StoreError
@@ -23,7 +22,7 @@ from presetd.runs.http import open_http
 from presetd.runs.log import SessionLog, Sessions
 from presetd.runs.observing.observer import Observer
 from presetd.runs.opening import Ask, open_run, retry_run
-from presetd.runs.reading import entries_of, fold, no_such_run, no_such_session, transcript
+from presetd.runs.reading import entries_of, fold, no_such_run, transcript
 from presetd.runs.resends import Resend
 from presetd.runs.spending import over_quota
 from presetd.store import open_store
@@ -75,10 +74,8 @@ class Runs:
         row = await self.store.find_session(ask.owner, agent.preset.id, ask.session) if ask.session else None
         if row is None:
             log = self.sessions.new(ask.owner, agent.preset.id, ask.session, ask.user)
-        elif row.user and ask.user not in (None, row.user):
-            raise no_such_session()
         else:
-            log, ask = await self.sessions.open(row), replace(ask, user=ask.user or row.user)
+            log = await self.sessions.open(row)
         return await self._answer(
             log, lambda change: open_run(change, agent, ask, by, self.store.worker), by, receipt
         )
@@ -123,6 +120,10 @@ class Runs:
 
     async def view(self, row: RunRow) -> Run:
         return fold(await entries_of(self.store, row)).view(row.session.preset, row.session.name)
+
+    async def user_of(self, row: SessionRow) -> str | None:
+        """Whose the session is. A stored row may lack a user whom only a later message named."""
+        return row.user or (await self.sessions.open(row)).state.user
 
     async def transcript(self, row: SessionRow) -> Transcript:
         return transcript(await self.sessions.open(row))

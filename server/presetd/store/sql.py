@@ -68,7 +68,8 @@ def statements_of(commit: Commit) -> list[Statement]:
     if commit.seq == 1:
         statements.append(("insert into sessions values (?, ?, ?, ?, ?, ?)", (*astuple(session), now)))
     elif commit.runs:
-        statements.append(("update sessions set changed_at = ? where id = ?", (now, session.id)))
+        sql = "update sessions set changed_at = ?, end_user = ? where id = ?"
+        statements.append((sql, (now, session.user, session.id)))
     statements.append(("insert into commits values (?, ?, ?)", (session.id, commit.seq, commit.events)))
     for run in commit.runs:
         fields = (*astuple(run)[2:8], int(run.undecided), run.revision)

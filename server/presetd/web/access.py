@@ -7,6 +7,7 @@ from typing import Any
 
 from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
+from msgspec import Struct
 from msgspec.structs import replace
 
 from presetd.contracts.store import Key, RunFilter, RunRow
@@ -14,7 +15,7 @@ from presetd.errors import Refusal
 from presetd.presets.catalogue import no_such_preset
 from presetd.presets.preset import Preset
 from presetd.runs.reading import entries_of, fold, no_such_run
-from presetd.web.context import Request, services
+from presetd.web.context import Request, check_query, query_of, services
 from presetd.web.keys import digest, invalid_key
 from presetd.web.sign_ins import COOKIE_PREFIX, SignIns
 
@@ -29,6 +30,10 @@ MOST_COOKIES = 16
 Connection = ASGIConnection[Any, Any, Any, Any]
 
 
+class UserQuery(Struct):
+    user: str | None = None  # answer 404 for what isn't this user's
+
+
 async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
     roles = handler.opt.get("roles", ())
     if roles == ANYONE:
@@ -38,6 +43,11 @@ async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
         raise Refusal(403, "forbidden", f"A key with the role `{key.role}` may not do this.")
     if key.rpm and handler.opt.get("counted", any(path.startswith("/v1/") for path in handler.paths)):
         await services(connection).keys.count_request(key)
+    if api := handler.opt.get("api"):
+        if api.native:
+            check_query(connection, api.query.__struct_fields__ if api.query else ())
+        elif "user" in connection.query_params:
+            raise Refusal(400, "invalid_value", "This route takes no query parameter `user`.", param="user")
     connection.scope["auth"] = key
 
 
@@ -111,7 +121,8 @@ async def run_to_decide(request: Request, run_id: str, call_id: str) -> RunRow:
 
 
 async def _find_run(request: Request, where: RunFilter) -> RunRow:
-    rows = await services(request).runs.store.find_runs(where, 1)
-    if not rows:
+    runs, user = services(request).runs, query_of(request, UserQuery).user
+    rows = await runs.store.find_runs(where, 1)
+    if not rows or (user and user != (rows[0].user or await runs.user_of(rows[0].session))):
         raise no_such_run()
     return rows[0]

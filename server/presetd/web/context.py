@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -67,6 +68,23 @@ def query_of(request: Request, kind: type[T]) -> T:
         raise _invalid(error) from None
 
 
+def check_query(connection: ASGIConnection[Any, Any, Any, Any], known: Sequence[str]) -> None:
+    """A filter that is misspelt, empty or given twice would otherwise select more than was meant."""
+    given = set()
+    for name, value in connection.query_params.multi_items():
+        if name not in known:
+            fault = f"is unknown. This route takes {', '.join(known) or 'none'}"
+        elif not value.strip():
+            fault = "is empty. Give it a value, or leave it out"
+        elif name in given:
+            fault = "is given twice"
+        else:
+            given.add(name)
+            continue
+        name = name[:LONGEST_NAME]
+        raise Refusal(400, "invalid_value", f"The query parameter `{name}` {fault}.", param=name)
+
+
 def header_of(request: Request, name: str) -> str | None:
     """Read as UTF-8, so that a name is the same in a header and in a body."""
     try:
@@ -81,6 +99,12 @@ def checked_name(name: str | None, param: str, forbidden: str = "\0") -> str | N
         message = f"`{param}` must have 1 to {LONGEST_NAME} characters, and no NUL{slash}."
         raise Refusal(400, "invalid_value", message, param=param)
     return name
+
+
+def user_name(name: str | None, param: str = "user") -> str | None:
+    if name is not None and not name.strip():
+        raise Refusal(400, "invalid_value", f"`{param}` is empty. Name a user, or leave it out.", param=param)
+    return checked_name(name, param)
 
 
 def session_name(name: str | None, param: str = "session") -> str | None:

@@ -23,6 +23,7 @@ class Api(Struct, frozen=True, kw_only=True):
     answer: Any = None  # None: no JSON
     body: Any = None
     query: type[Struct] | None = None
+    native: bool = True  # false on another's protocol, whose clients add query parameters of their own
     headers: tuple[str, ...] = ()
     stream: Any = None  # the `data` of its server-sent events
     failure: Any = None  # the body of a 502 or 504, where that is not the error shape

@@ -16,10 +16,10 @@ from presetd.runs.resends import Resend
 from presetd.substitution import expand
 from presetd.texts import as_text
 from presetd.views import Run, StreamEvent, Transcript
-from presetd.web.access import CHATTERS, may_use, preset_of, presets_of
+from presetd.web.access import CHATTERS, UserQuery, may_use, preset_of, presets_of
 from presetd.web.answers import answer, json
 from presetd.web.attachments import attachment, refuse_too_many
-from presetd.web.context import Request, body_of, checked_name, header_of, query_of, services, session_name
+from presetd.web.context import Request, body_of, header_of, query_of, services, session_name, user_name
 from presetd.web.openapi import Api
 
 Variables = dict[str, str | int | float | bool | None]
@@ -60,9 +60,8 @@ class ChatBody(Struct, forbid_unknown_fields=True):
     attachments: list[AttachmentBody] | None = None
 
 
-class SessionQuery(Struct):
+class SessionQuery(UserQuery):
     owner: str | None = None  # for admins
-    user: str | None = None  # refuse a session that belongs to another user
 
 
 def view_of(preset: Preset) -> PresetView:
@@ -103,7 +102,7 @@ def ask_of(request: Request, body: ChatBody) -> Ask:
         owner=request.auth.name,
         messages=[UserMessage(body.message, attachments=files)],
         session=session_name(body.session),
-        user=checked_name(body.user or None, "user"),
+        user=user_name(body.user),
         variables=as_texts(body.variables),
         stream=bool(body.stream),
     )
@@ -159,8 +158,9 @@ async def _session_of(request: Request) -> SessionRow:
     owner = query.owner or key.name
     if (owner != key.name and key.role != "admin") or not may_use(key, preset_id) or "\0" in preset_id + name:
         raise no_such_session()
-    row = await services(request).runs.store.find_session(owner, preset_id, name)
-    if row is None or (row.user and query.user not in (None, row.user)):
+    runs = services(request).runs
+    row = await runs.store.find_session(owner, preset_id, name)
+    if row is None or (query.user and query.user != await runs.user_of(row)):
         raise no_such_session()
     return row
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from presetd.contracts.store import RunFilter, RunRow, Store
 from presetd.errors import Refusal
 from presetd.views import DecisionBody, Run, Status, StreamEvent
-from presetd.web.access import CHATTERS, DECIDERS, may_use, run_of, run_to_decide, visible_runs
+from presetd.web.access import CHATTERS, DECIDERS, UserQuery, may_use, run_of, run_to_decide, visible_runs
 from presetd.web.answers import answer, json
 from presetd.web.context import Request, body_of, header_of, query_of, services
 from presetd.web.openapi import Api
@@ -64,13 +64,17 @@ async def list_runs(request: Request) -> Response[Any]:
     return json(RunList(*await page_of(runs.store, filter_of(request, query), query.limit, runs.view)))
 
 
-@get("/v1/runs/{id:str}", roles=DECIDERS, api=Api(answer=Run))
+@get("/v1/runs/{id:str}", roles=DECIDERS, api=Api(query=UserQuery, answer=Run))
 async def get_run(request: Request) -> Response[Any]:
     """Read a run."""
     return json(await services(request).runs.view(await run_of(request, request.path_params["id"])))
 
 
-@get("/v1/runs/{id:str}/events", roles=DECIDERS, api=Api(stream=StreamEvent, headers=("Last-Event-ID",)))
+@get(
+    "/v1/runs/{id:str}/events",
+    roles=DECIDERS,
+    api=Api(query=UserQuery, stream=StreamEvent, headers=("Last-Event-ID",)),
+)
 async def follow_run(request: Request) -> Response[Any]:
     """Stream a run's events, from the start or after Last-Event-ID."""
     row = await run_of(request, request.path_params["id"])
@@ -78,7 +82,7 @@ async def follow_run(request: Request) -> Response[Any]:
     return await answer(request, feed, True)
 
 
-@post("/v1/runs/{id:str}/cancel", roles=CHATTERS, counted=False, api=Api(answer=Run))
+@post("/v1/runs/{id:str}/cancel", roles=CHATTERS, counted=False, api=Api(query=UserQuery, answer=Run))
 async def cancel_run(request: Request) -> Response[Any]:
     """Cancel a run that is running or waiting."""
     return json(await services(request).runs.cancel(await run_of(request, request.path_params["id"])))
@@ -87,7 +91,7 @@ async def cancel_run(request: Request) -> Response[Any]:
 @post(
     "/v1/runs/{id:str}/retry",
     roles=CHATTERS,
-    api=Api(body=RetryBody, answer=Run, stream=StreamEvent, failure=Run),
+    api=Api(query=UserQuery, body=RetryBody, answer=Run, stream=StreamEvent, failure=Run),
 )
 async def retry_run(request: Request) -> Response[Any]:
     """Go on from a failed run's stored history, in a new run."""
@@ -99,7 +103,7 @@ async def retry_run(request: Request) -> Response[Any]:
 @post(
     "/v1/runs/{id:str}/decisions",
     roles=DECIDERS,
-    api=Api(body=DecisionBody, answer=Run, stream=StreamEvent, failure=Run),
+    api=Api(query=UserQuery, body=DecisionBody, answer=Run, stream=StreamEvent, failure=Run),
 )
 async def decide_call(request: Request) -> Response[Any]:
     """Decide a call that needs approval or whose outcome is unknown."""

@@ -123,7 +123,13 @@ def test_with_a_session_only_the_last_user_message_is_new(site, provider):
     provider.script(say("One."), say("Two."))
     server.chat("First", session="s", user="ann")
 
-    ask(server, "Edited", {"role": "assistant", "content": "Edited"}, "Second", headers={"X-Session-Id": "s"})
+    ask(
+        server,
+        "Edited",
+        {"role": "assistant", "content": "Edited"},
+        "Second",
+        headers={"X-Session-Id": "s", "X-User-Id": "ann"},
+    )
 
     assert sent(provider) == [("user", "First"), ("assistant", "One."), ("user", "Second")]
     with pytest.raises(openai.NotFoundError):

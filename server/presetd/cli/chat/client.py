@@ -24,7 +24,12 @@ Listener = Callable[[list[v.StreamEvent]], Awaitable[None]]
 # A stream has a keep-alive every 15 s, so a longer silence is a dead connection.
 TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=45)
 RECONNECT_PAUSES = (0, 0.25, 0.5, 1, 2, 4, 4, 4, 4, 4, 4)
+MAX_RUNS_BACK = 20
 _BROKEN = (aiohttp.ClientError, TimeoutError)
+_HINTS = {
+    "missing_variable": " Give it with --var NAME=VALUE.",
+    "user_required": " Give it with --user NAME.",
+}
 _EVENT_NAMES = {kind.__struct_config__.tag for kind in v.StreamEvent.__args__}
 
 
@@ -63,8 +68,9 @@ class Client:
 
     async def transcript(self) -> v.Transcript:
         path = f"{self._preset}/sessions/{quote(self.address.session, safe='')}"
+        query = {"user": self.address.user} if self.address.user else {}
         try:
-            return await self._json("GET", path, v.Transcript, user=self.address.user or "")
+            return await self._json("GET", path, v.Transcript, **query)
         except Refusal as refusal:
             if refusal.code != "session_not_found":
                 raise
@@ -78,6 +84,14 @@ class Client:
             for run in (await self._json("GET", "/v1/runs", RunList, status=status, **where)).data:
                 if run.id in own:
                     return run
+        return None
+
+    async def failed_run(self, transcript: v.Transcript) -> str | None:
+        """The session's last run, if it failed. Commands after it don't count."""
+        run_ids = dict.fromkeys(message.run for message in reversed(transcript.messages))
+        for run_id in list(run_ids)[:MAX_RUNS_BACK]:
+            if (run := await self.run(run_id)).stop_reason != "command":
+                return run.id if run.status == "failed" else None
         return None
 
     async def run(self, run_id: str) -> v.Run:
@@ -190,8 +204,7 @@ class Client:
             error = msgspec.json.decode(body, type=ErrorBody).error
         except (msgspec.DecodeError, UnicodeError):
             return Refusal(status, "not_presetd", f"{self.url} answered {status}, and not as presetd does.")
-        hint = " Give it with --var NAME=VALUE." if error.code == "missing_variable" else ""
-        return Refusal(status, error.code, error.message + hint)
+        return Refusal(status, error.code, error.message + _HINTS.get(error.code, ""))
 
     def _unreachable(self, cause: str) -> Refusal:
         return Refusal(503, "unreachable", f"Can't reach {self.url}. {cause}")

@@ -194,9 +194,8 @@ class Conversation:
         }
         if active:
             self._record(active)
-        elif transcript.messages:
-            last = await self._client.run(transcript.messages[-1].run)
-            self._failed = last.id if last.status == "failed" else None
+        else:
+            self._failed = await self._client.failed_run(transcript)
         return active
 
     async def _decide(self, question: questions.Question, body: v.DecisionBody) -> None:
@@ -220,7 +219,8 @@ class Conversation:
     def _stopped(self, run: v.Run) -> None:
         self._state = run.state
         self._record(run)
-        self._failed = run.id if run.status == "failed" else None
+        if run.stop_reason != "command":  # after one, the server knows whether a retry is still possible
+            self._failed = run.id if run.status == "failed" else None
         if run.status == "failed":
             self._screen.error(questions.ending(run))
             self._screen.line("/retry goes on from where it stopped.")

@@ -8,6 +8,8 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
+from presetd.runs.commands import ONLY_ALONE
+
 Commands = Mapping[str, Sequence[str]]  # each with the words that may follow it
 
 OWN_COMMANDS: Commands = {"retry": (), "help": (), "exit": (), "quit": ()}
@@ -15,6 +17,14 @@ KEYS = (
     "Enter sends · Alt-Enter breaks the line · Tab completes · ↑ and Ctrl-R recall\n"
     "Ctrl-C cancels the run · Ctrl-D leaves"
 )
+
+
+def command_in(line: str, commands: Commands) -> str | None:
+    first, *rest = line.lower().split(maxsplit=1)
+    word = first[1:]
+    if not first.startswith("/") or word not in commands:
+        return None
+    return None if rest and word in (*ONLY_ALONE, *OWN_COMMANDS) else word
 
 
 def help_text(commands: Commands) -> str:

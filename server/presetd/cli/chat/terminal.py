@@ -92,8 +92,7 @@ class Terminal:
         line, talk = buffer.text.strip(), self._talk
         if not line:
             return False
-        first = line.split()[0].lower()
-        word = first[1:] if first.startswith("/") and first[1:] in self._commands else None
+        word = entry.command_in(line, self._commands)
         self._typed.set()
         if word in ("exit", "quit"):
             self._leave()

@@ -47,6 +47,7 @@ class Conversation(Struct):
     earlier: int = 0  # how many are left out
     state: State = field(default_factory=State)
     goal_seconds: float = 0  # for how long the goal has been active, all told
+    last_ended: str | None = None  # the run that can be retried, if it failed
 
 
 async def _preset(request: Request, draft: str | None) -> Preset:
@@ -82,12 +83,14 @@ async def conversation(request: Request) -> Response[Any]:
         raise no_such_preset(preset_id)
     session_name(query.session)
     row = await runs.store.find_session(request.auth.name, preset_id, query.session)
-    entries = (await runs.sessions.open(row)).entries if row else []
+    log = await runs.sessions.open(row) if row else None
+    entries = log.entries if log else []
     if len(entries) == query.seen:
         return json(None)
     latest = timelines(row, entries, MOST_RUNS) if row else []
     earlier = len({entry.run for entry in entries}) - len(latest)
-    return json(Conversation(len(entries), latest, earlier, *_state_of(entries)))
+    last_ended = log.state.last_ended if log else None
+    return json(Conversation(len(entries), latest, earlier, *_state_of(entries), last_ended))
 
 
 def _state_of(entries: list[e.Entry]) -> tuple[State, float]:

@@ -10,7 +10,7 @@ from presetd.presets.preset import Preset
 from presetd.runs.commands import parse
 from presetd.runs.opening import Ask
 from presetd.texts import as_text
-from presetd.web.context import Request, checked_name, header_of, session_name
+from presetd.web.context import Request, header_of, session_name, user_name
 from presetd.web.openai.parts import Content, files_of, text_of
 from presetd.web.presets import Variables, as_texts
 
@@ -68,13 +68,19 @@ def ask_of(request: Request, body: CompletionBody, preset: Preset) -> Ask:
         owner=request.auth.name,
         messages=[last] if session else _history(texts, preset, last),
         session=session,
-        user=checked_name(body.user or header_of(request, "X-User-Id"), "user"),
+        user=_user(request, body),
         variables=as_texts(body.variables),
         stream=bool(body.stream),
         instructions=instructions,
         stateless=session is None,
         plain=plain,
     )
+
+
+def _user(request: Request, body: CompletionBody) -> str | None:
+    if body.user is None and "X-User-Id" in request.headers:
+        return user_name(header_of(request, "X-User-Id") or "", "X-User-Id")
+    return user_name(body.user)
 
 
 def _demands_a_call(choice: str | dict[str, Any] | None) -> bool:
