@@ -144,9 +144,7 @@ async def test_a_refused_connection_simply_fails(bench, service):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize(
-    "sent", [b"", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf", b"no HTTP\r\n\r\n"]
-)
+@pytest.mark.parametrize("sent", [b"", b"HTTP/1.1 200 O", b"no HTTP\r\n\r\n"])
 async def test_a_connection_lost_after_sending_is_unknown_and_never_resent(bench, service, method, sent):
     async def hang_up(request):
         request.transport.write(sent)
@@ -209,7 +207,7 @@ async def test_a_response_past_the_limit_is_refused(bench, service, packed):
     service.answer = {"body": body}
     if packed:
         service.answer = {"body": gzip.compress(body, 1), "headers": {"Content-Encoding": "gzip"}}
-    await bench.load(service.tool())
+    await bench.load(service.tool(method="GET"))
     assert "answered HTTP 200 OK, but its response is over the limit of 16 MB" in await bench.error("t")
 
 

@@ -77,14 +77,16 @@ async def test_tools_are_listed_and_called(bench, entry):
     assert (echoed["arguments"], echoed["operation"]) == ({"x": None}, "op_1")
     assert await bench.call("picture") == '[Binary data, not shown: image/png, 300 bytes.]\n{"width":2}'
     assert await bench.error("fail") == "fail"
-    assert "16 MB" in await bench.error("big")
+    with pytest.raises(UnknownOutcome, match="16 MB"):
+        await bench.call("big")
 
     if "url" in entry:
         (bench.folder / "status").write_text("503")
         assert "HTTP 503" in await bench.error("echo")
-        (bench.folder / "status").write_text("502")
-        with pytest.raises(UnknownOutcome, match="HTTP 502"):
-            await bench.call("echo")
+        for status in ("303", "502", "524"):
+            (bench.folder / "status").write_text(status)
+            with pytest.raises(UnknownOutcome, match=f"HTTP {status}"):
+                await bench.call("echo")
         (bench.folder / "status").unlink()
 
     with pytest.raises(UnknownOutcome):

@@ -66,7 +66,7 @@ async def test_any_result_becomes_text(bench, value, text):
 
 @either
 @pytest.mark.parametrize(
-    "error", ["ValueError", "TimeoutError", "SystemExit", "StopIteration", "asyncio.CancelledError"]
+    "error", ["ValueError", "ConnectionRefusedError", "SystemExit", "StopIteration", "asyncio.CancelledError"]
 )
 async def test_whatever_it_raises_is_a_failed_call(bench, kind, error):
     await bench.load(bench.python(f"import asyncio\n{kind} f(): raise {error}('No stock')"))
@@ -97,7 +97,7 @@ async def test_a_call_that_hangs_times_out_and_holds_up_no_other_tool(bench):
 
 
 async def test_a_result_past_the_limit_is_refused(bench):
-    await bench.load(bench.python("def f(): return 'x' * (2**24 + 1)"))
+    await bench.load(bench.python("def f(): return 'x' * (2**24 + 1)", effect="read"))
     assert "The tool ran, but its result is over the limit of 16 MB" in await bench.error("f")
 
 

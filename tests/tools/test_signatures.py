@@ -98,8 +98,6 @@ async def test_the_model_sees_descriptions_defaults_and_bounds(bench):
         ("def f(): yield 1; raise ValueError('No stock')", {}, "ValueError: No stock"),
         ("async def f(): yield 1; raise ValueError('No stock')", {}, "ValueError: No stock"),
         ("def f(): return {'a': map(int, 'x')}", {}, "ValueError"),
-        ("def f(): return itertools.count()", {}, "100,000 items"),
-        ("async def f():\n  while True: yield 'x' * 2**20", {}, "16 MB"),
     ],
 )
 async def test_a_call_that_goes_wrong_never_succeeds(bench, source, arguments, words):

@@ -3,19 +3,24 @@
 import asyncio
 import inspect
 from collections.abc import AsyncIterable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AsyncContextDecorator, ContextDecorator, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any
 
 from presetd.contracts.tool import CallContext, ToolResult
-from presetd.errors import ToolError, UnknownOutcome
+from presetd.errors import ToolError
+from presetd.tools.failures import of_exception
 from presetd.tools.returned import collect, text_of
 from presetd.tools.signature import Signature, innermost
 from presetd.tools.threads import Pool
 
+_CONTEXT_MANAGER = "A context manager does its work only inside `with`. Name a function that enters it."
+
 
 class Function:
     def __init__(self, function: Callable[..., Any], pool: Pool) -> None:
+        if _makes_context_manager(function):
+            raise ToolError(_CONTEXT_MANAGER)
         self._function = function
         self._pool = pool
         self._is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
@@ -45,26 +50,36 @@ class Function:
         return ToolResult(await on_thread(partial(_text, value)))
 
 
+def _makes_context_manager(function: Any) -> bool:
+    """Every function that one of these decorators gives has the same code."""
+    if isinstance(function, partial):
+        return _makes_context_manager(function.func)
+    code = getattr(function, "__code__", None)
+    return any(code is decorate(function).__code__ for decorate in (contextmanager, asynccontextmanager))
+
+
 def _is_stream(value: Any) -> bool:
     return isinstance(value, AsyncIterable) and not isinstance(value, Iterator)
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, ContextDecorator | AsyncContextDecorator):  # loading can't see through a wrapper
+        raise ToolError(_CONTEXT_MANAGER)
     with as_tool_error():
         return text_of(value)
 
 
 @contextmanager
 def as_tool_error() -> Iterator[None]:
-    """Whatever a tool's own code raises is its failure and never the server's, even `sys.exit()`."""
+    """Whatever a tool's own code raises is its own outcome and never the server's fault, even `sys.exit()`."""
     try:
         yield
-    except (ToolError, UnknownOutcome, GeneratorExit):
+    except GeneratorExit:
         raise
     except BaseException as error:
         if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
             raise
-        raise ToolError(f"{type(error).__name__}: {error}".removesuffix(": ")) from error
+        raise of_exception(error) from None
 
 
 def _is_being_cancelled() -> bool:

@@ -8,7 +8,8 @@ from yarl import URL
 
 from presetd import charsets
 from presetd.errors import ToolError, UnknownOutcome
-from presetd.tools.results import MAY_HAVE_HAPPENED, MOST_BYTES, SIZE_LIMIT, describe_binary
+from presetd.tools.failures import ResultCutOff, ResultTooLarge, of_status
+from presetd.tools.results import MOST_BYTES, SIZE_LIMIT, describe_binary
 
 _BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=10)  # the tool's own timeout bounds the rest
@@ -31,23 +32,31 @@ async def send(method: str, url: str, headers: dict[str, str], body: Any) -> str
                 method, _exact(url), headers=headers, allow_redirects=False, **content
             ) as response,
         ):
-            text = await _read(response)
+            return await _result(response)
     except ValueError as error:  # aiohttp refuses the URL or a header
         cause = "the URL is not valid" if isinstance(error, aiohttp.InvalidURL) else error
         raise ToolError(f"Nothing was sent: {cause}") from None
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
         raise UnknownOutcome(f"The response broke off ({type(error).__name__}).") from None
 
+
+async def _result(response: aiohttp.ClientResponse) -> str:
+    """The status decides the outcome, whatever becomes of the body."""
     status = f"HTTP {response.status} {response.reason or ''}".strip()
+    succeeded = 200 <= response.status < 300
+    if 300 <= response.status < 400:
+        raise of_status(response.status, f"{status}. Redirects are not followed.")
+    try:
+        text = await _read(response)
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        report = f"The service answered {status}, but its response broke off ({type(error).__name__})."
+        raise ResultCutOff(report) if succeeded else of_status(response.status, report) from None
     if text is None:
         report = f"The service answered {status}, but its response is over {SIZE_LIMIT}."
-    elif 200 <= response.status < 300:
-        return text or status
-    elif 300 <= response.status < 400:
-        report = f"{status}. Redirects are not followed."
-    else:
-        report = f"{status}: {text}" if text else status
-    raise (UnknownOutcome if response.status in MAY_HAVE_HAPPENED else ToolError)(report)
+        raise ResultTooLarge(report) if succeeded else of_status(response.status, report)
+    if not succeeded:
+        raise of_status(response.status, f"{status}: {text}" if text else status)
+    return text or status
 
 
 async def _once(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

@@ -7,7 +7,6 @@ from presetd.substitution import Secrets
 MOST_CHARACTERS = 50_000
 MOST_BYTES = 16 * 1024 * 1024
 SIZE_LIMIT = "the limit of 16 MB"
-MAY_HAVE_HAPPENED = (500, 502, 504)  # the HTTP statuses that leave a call's outcome unknown
 
 
 def presentable(text: str, secrets: Secrets) -> str:

@@ -9,7 +9,8 @@ from typing import IO, Any, cast
 
 import msgspec
 
-from presetd.errors import ToolError
+from presetd.errors import ToolError, UnknownOutcome
+from presetd.tools.failures import ResultTooLarge, UnclearAnswer, of_exception
 from presetd.tools.results import MOST_BYTES, SIZE_LIMIT, describe_binary
 
 MAX_ITEMS = 100_000  # a generator may never end
@@ -28,9 +29,9 @@ class _Items:
         except (TypeError, ValueError, RecursionError):
             self.values.append(repr(item))
         self._size += len(str(self.values[-1]))
-        _check_size(self._size)
-        if len(self.values) > MAX_ITEMS:
-            raise ToolError(f"The tool ran, but its result is over the limit of {MAX_ITEMS:,} items.")
+        if self._size > MOST_BYTES or len(self.values) > MAX_ITEMS:
+            limit = SIZE_LIMIT if self._size > MOST_BYTES else f"the limit of {MAX_ITEMS:,} items"
+            raise UnclearAnswer(f"The tool was stopped before its end, as its result is over {limit}.")
 
 
 def text_of(value: Any) -> str:
@@ -44,10 +45,13 @@ def text_of(value: Any) -> str:
         return describe_binary(len(value))
     try:
         text = value if isinstance(value, str) else json.dumps(_plain(value), ensure_ascii=False)
-    except (TypeError, ValueError, RecursionError):
+    except (ToolError, UnknownOutcome):
+        raise
+    except Exception:
         # The call has had its effect, so a result that isn't JSON must not read as a failure.
         text = repr(value)
-    _check_size(len(text))
+    if len(text) > MOST_BYTES:
+        raise ResultTooLarge(f"The tool ran, but its result is over {SIZE_LIMIT}.")
     return text
 
 
@@ -82,8 +86,8 @@ def _convert(value: Any) -> Any:
     if isinstance(value, Iterator):
         try:
             return _drain(value)
-        except (TypeError, ValueError) as error:  # its own failure, and not a value that isn't JSON
-            raise ToolError(f"{type(error).__name__}: {error}") from error
+        except Exception as error:  # its own failure, and not a value that isn't JSON
+            raise of_exception(error) from None
     if hasattr(value, "model_dump"):  # Pydantic
         return value.model_dump(mode="json")
     if hasattr(value, "__fields_set__"):  # Pydantic 1, which some SDKs still return
@@ -103,8 +107,3 @@ def _convert(value: Any) -> Any:
     if str(value) == object.__repr__(value) and hasattr(value, "__dict__"):
         return {name: each for name, each in vars(value).items() if not name.startswith("_")}
     return str(value)
-
-
-def _check_size(size: int) -> None:
-    if size > MOST_BYTES:
-        raise ToolError(f"The tool ran, but its result is over {SIZE_LIMIT}.")

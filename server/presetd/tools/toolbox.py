@@ -15,6 +15,7 @@ from presetd.substitution import Secrets
 from presetd.texts import as_text
 from presetd.tools.arguments import ACTIVE_TOOLS, Arguments
 from presetd.tools.entry import Site
+from presetd.tools.failures import settle
 from presetd.tools.fixed import Fixed
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.loading import NOT_OFFERED, Outcome, judge_together, load_entry, outdated
@@ -226,7 +227,7 @@ class Toolbox:
         try:
             arguments = arguments | tool.own_arguments.values(context.variables)
             async with timed_call(context.run_id, tool.timeout_seconds):
-                result = await tool.tool.run(arguments, context)
+                result = await _attempt(tool, arguments, context)
         except TimeoutError:
             raise UnknownOutcome(f"The call timed out after {tool.timeout_seconds:g} s.") from None
         except ToolError as error:
@@ -241,6 +242,13 @@ class Toolbox:
             log.exception("The call of %s broke.", tool.name)
             raise UnknownOutcome(cause) from None
         return replace(result, text=presentable(result.text, secrets))
+
+
+async def _attempt(tool: LoadedTool, arguments: dict[str, Any], context: CallContext) -> ToolResult:
+    try:
+        return await tool.tool.run(arguments, context)
+    except (ToolError, UnknownOutcome) as error:
+        return ToolResult(settle(error, tool.effect))
 
 
 async def _load(source: ToolSource, site: Site, http: "ClientSession") -> Outcome:

@@ -9,12 +9,13 @@ from typing import Any
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
-from presetd.errors import ToolError, UnknownOutcome
+from presetd.errors import ToolError
 from presetd.substitution import expand
 from presetd.tools import url
+from presetd.tools.failures import UnclearAnswer, of_status
 from presetd.tools.mcp.address import Address, Stale
 from presetd.tools.mcp.stdio import TOO_LARGE
-from presetd.tools.results import MAY_HAVE_HAPPENED, MOST_BYTES
+from presetd.tools.results import MOST_BYTES
 
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.LocalProtocolError)
 
@@ -28,17 +29,15 @@ class Exchange:
 
     def verdict(self, error: Exception) -> Exception | None:
         report = f"The server answered HTTP {self.status}: {error}"
-        if self.too_large:
-            return ToolError(TOO_LARGE)
-        if self.status in MAY_HAVE_HAPPENED:
-            return UnknownOutcome(report)
+        if self.too_large and self.status < 300:  # an error comes inside a 200 too
+            return UnclearAnswer(TOO_LARGE)
         # The protocol asks for 404 when a session is gone, and many servers send 400.
         if self.status in (400, 404) and self.in_session:
             return Stale(report)
         if self.status == 401:
             return ToolError(f"{report.removesuffix('.')}. Check the key in the entry's `headers`.")
         if self.status >= 300:
-            return ToolError(report)
+            return of_status(self.status, report)
         if not self.status and isinstance(error.__cause__, _NOT_SENT):
             # Only the class is named: the text may hold the URL or a header.
             return ToolError(f"No connection to the server ({type(error.__cause__).__name__}).")

@@ -15,10 +15,11 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from presetd.errors import ToolError, UnknownOutcome
 from presetd.substitution import expand
+from presetd.tools.failures import UnclearAnswer
 from presetd.tools.mcp import http, sse
 from presetd.tools.mcp.address import Address, Stale
 from presetd.tools.mcp.content import Listing, read_listing, result_text
-from presetd.tools.mcp.stdio import UNREADABLE, Child
+from presetd.tools.mcp.stdio import TOO_LARGE, UNREADABLE, Child
 
 OPERATION_ID = "presetd/operation_id"
 MOST_LISTED = 20_000  # more than a preset may have, since `include` picks from them
@@ -205,6 +206,8 @@ def _sorted() -> Iterator[http.Exchange]:
 def _verdict(error: Exception) -> Exception:
     if not isinstance(error, MCPError):
         return error
+    if error.message == TOO_LARGE:
+        return UnclearAnswer(TOO_LARGE)
     # The SDK reports a broken answer under the codes that a server has for a broken request.
     broken = error.message.startswith(("Failed to parse", "Unexpected content", "server answered a", "SSE "))
     # A server may use this code for errors of its own, but not with these words.
