@@ -9,7 +9,7 @@ from tests.support.client import ok
 from tests.support.provider import call, say
 
 STABLE = {"use": "tool_registry", "mode": "stable"}
-CLOCK = {"use": "clock", "aiContextToolPrompt": "Tell the time."}
+CLOCK = {"use": "clock", "aiContextToolPrompt": "Tell the time.", "repeatable": True}
 SCHEMA = {
     "type": "object",
     "properties": {"total": {"type": "number"}},

@@ -131,7 +131,7 @@ def test_explain_shows_what_a_message_preloads(site, ledger):
 
 @pytest.mark.parametrize(
     ("provider_name", "preload", "codes"),
-    [("local", 0, ["no-preload"]), ("local", 3, []), ("ollama", 0, []), ("ollama", 11, ["invalid-value"])],
+    [("local", 0, ["no-preload"]), ("local", 3, []), ("vllm", 0, []), ("vllm", 11, ["invalid-value"])],
 )
 def test_the_checker_asks_for_it_on_the_embedded_provider(provider_name, preload, codes):
     preset = f"model: {{provider: {provider_name}, model: a/b}}\n"

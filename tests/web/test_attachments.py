@@ -75,7 +75,8 @@ def test_an_openai_clients_parts_reach_the_model(site, provider):
     provider.script(say("Seen."))
     bare = {"type": "file", "file": {"filename": "b.pdf", "file_data": PDF}}
     ok(complete(site.serve(), IMAGE_PART, PDF_PART, bare))
-    assert provider.requests[0]["messages"][0]["content"] == [IMAGE_PART, PDF_PART, PDF_PART]
+    text = {"type": "text", "text": "And?"}
+    assert provider.requests[0]["messages"][0]["content"] == [IMAGE_PART, PDF_PART, PDF_PART, text]
 
 
 def test_what_cannot_be_sent_is_refused_by_name(site, provider):

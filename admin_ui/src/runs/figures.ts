@@ -27,7 +27,9 @@ export function cost(amount: number): string {
 
 export function tokens({ input_tokens, output_tokens, cached_tokens, estimated }: Usage): string {
   const cached = cached_tokens ? ` (${cached_tokens.toLocaleString("en")} cached)` : "";
-  const counts = `${input_tokens.toLocaleString("en")} in${cached}, ${output_tokens.toLocaleString("en")} out`;
+  const counts = `${input_tokens.toLocaleString("en")} in${cached}, ${
+    output_tokens.toLocaleString("en")
+  } out`;
   return estimated ? `${counts} (estimated)` : counts;
 }
 
