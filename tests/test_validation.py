@@ -1,16 +1,23 @@
+import asyncio
 import itertools
+import json
+import threading
 
 import pytest
 from jsonschema import Draft202012Validator
 
 from presetd.errors import ToolError
 from presetd.patterns import BadPattern, check_pattern, matches
-from presetd.validation import Validator
+from presetd.validation import Validator, without_blocking
 from tests.support.provider import call, say
 
 EMAIL = r"^([a-zA-Z0-9]+[._-]?)+@[a-z]+\.[a-z]{2,}$"
 ENDLESS = r"^(?=a)(a|aa)+$"
 LETTERS = "a" * 60 + "!"
+MULTIPLYING = {
+    "$ref": "#/$defs/d0",
+    "$defs": {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)} | {"d40": {}},
+}
 
 
 @pytest.mark.parametrize("prefix", ["", "(?=)"], ids=["linear", "backtracking"])
@@ -84,9 +91,8 @@ def test_a_match_that_does_not_end_is_given_up_and_never_passes(schema):
 
 
 def test_references_that_multiply_are_given_up():
-    parts = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
     with pytest.raises(ToolError, match="too large to check"):
-        Validator({"$ref": "#/$defs/d0", "$defs": parts | {"d40": {}}}).faults(1)
+        Validator(MULTIPLYING).faults(1)
 
 
 def test_two_thousand_objects_are_checked_for_repeats():
@@ -148,3 +154,45 @@ def test_a_fixed_value_that_cannot_be_checked_is_not_sent(site, provider):
     server = site.serve(tools=[entry], variables={"code": LETTERS})
     provider.script(call("send"), say("Done."))
     assert "doesn't fit" in str(server.chat("Go"))
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"), [(MULTIPLYING, "too large to check"), ({"pattern": ENDLESS}, "too long to check")]
+)
+async def test_a_slow_check_moves_off_the_event_loop(schema, words):
+    threads = []
+
+    def check():
+        threads.append(threading.current_thread())
+        Validator(schema).faults(LETTERS)
+
+    with pytest.raises(ToolError, match=words):
+        await without_blocking(check, len(LETTERS))
+    assert [thread is threading.current_thread() for thread in threads] == [True, False]
+
+
+async def test_a_cancel_stops_a_check_on_its_thread():
+    began, ended = threading.Event(), threading.Event()
+
+    def check():
+        began.set()
+        try:
+            Validator(MULTIPLYING).faults(1)
+        finally:
+            ended.set()
+
+    task = asyncio.create_task(without_blocking(check, 10**9))
+    await asyncio.to_thread(began.wait, 20)
+    task.cancel()
+    assert await asyncio.to_thread(ended.wait, 20)
+
+
+def test_large_arguments_and_answers_that_fit_are_taken(site, provider, ledger):
+    optional = {"anyOf": [{"type": "integer", "minimum": 0}, {"type": "null"}]}
+    schema = {"properties": {"rows": {"items": {"properties": dict.fromkeys("abc", optional)}}}}
+    value = {"rows": [{"a": n, "b": None, "c": 1} for n in range(2500)]}
+    tool = {"type": "http", "name": "store", "url": f"{ledger.url}/store", "parameters": schema}
+    server = site.serve(tools=[tool], outputSchema=schema)
+    provider.script(call("store", value), say(json.dumps(value)))
+    run = server.chat("Go")
+    assert (run["output"], ledger.effects) == (value, ["store"])

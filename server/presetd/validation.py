@@ -1,16 +1,18 @@
-"""Checks a value against a JSON Schema from a file or a server, in a time that the event loop can spare.
+"""Checks a value against a JSON Schema, in bounded time and without holding up the event loop.
 
 jsonschema matches patterns with Python's `re` and compares a list's items in pairs. The keywords that do so
 are replaced here, and each step into a subschema looks at the time.
 """
 
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+import asyncio
+import time
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import islice
-from time import thread_time
-from typing import Any
+from typing import Any, TypeVar
 
 from jsonschema import Draft202012Validator, ValidationError
 from jsonschema.exceptions import best_match
@@ -21,15 +23,23 @@ from referencing.exceptions import Unresolvable
 from presetd.errors import ToolError
 from presetd.patterns import BadPattern, matches
 
-# Both are processor time, so that a busy machine refuses no more than an idle one.
+T = TypeVar("T")
+
+# All are processor time, so that a busy machine refuses no more than an idle one.
 CHECK_SECONDS = 0.2
+SECONDS_PER_CHARACTER = 50e-6  # added on a thread, so that size alone is no reason to refuse
+MAX_SECONDS = 30.0
 PATTERN_SECONDS = 0.025
+LOOP_SECONDS = 0.002  # a check that needs more starts again on a thread
+MAX_CHARACTERS_ON_LOOP = 10_000
+TURN_SECONDS = 0.0005
 MAX_FAULTS = 5
 
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 _TYPE_AND_NOTES = {"type", "title", "description", "default", "examples", "format"}
 
-_deadline: ContextVar[float] = ContextVar("deadline")
+_allowance: ContextVar["_Allowance | None"] = ContextVar("allowance", default=None)
+_threads = ThreadPoolExecutor(2, "schema checks")  # more would only compete with the loop for the interpreter
 
 Errors = Iterator[ValidationError]
 Schema = dict[str, Any]
@@ -37,6 +47,33 @@ Schema = dict[str, Any]
 
 class DanglingReference(ToolError):
     """A `$ref` points outside the schema."""
+
+
+class _NeedsThread(Exception):
+    """A check is too slow for the event loop."""
+
+
+class _Allowance:
+    """The time that some checks share. It starts at their first step, on the thread that runs them."""
+
+    def __init__(self, seconds: float, *, on_loop: bool = False) -> None:
+        self.seconds = seconds
+        self.on_loop = on_loop
+        self._start: float | None = None
+        self._turn_ends = LOOP_SECONDS
+
+    def left(self) -> float:
+        now = time.thread_time()
+        if self._start is None:
+            self._start = now
+        used = now - self._start
+        if used >= self.seconds:
+            raise _NeedsThread if self.on_loop else TimeoutError
+        if used > self._turn_ends:
+            # Python would make the event loop wait 5 ms for the interpreter after each of its system calls.
+            time.sleep(0)
+            self._turn_ends = used + TURN_SECONDS
+        return self.seconds - used
 
 
 class Validator:
@@ -59,10 +96,28 @@ class Validator:
         return _fits(self._validator, value, part)
 
 
+async def without_blocking(checks: Callable[[], T], characters: int) -> T:
+    """Run the checks of a text of that length. They may run twice, so they must have no effect."""
+
+    def run(allowance: _Allowance) -> T:
+        _allowance.set(allowance)
+        return checks()
+
+    if characters <= MAX_CHARACTERS_ON_LOOP:
+        await asyncio.sleep(0)  # or many quick checks would add up
+        with suppress(_NeedsThread):
+            return copy_context().run(run, _Allowance(LOOP_SECONDS, on_loop=True))
+    allowance = _Allowance(min(CHECK_SECONDS + characters * SECONDS_PER_CHARACTER, MAX_SECONDS))
+    try:
+        return await asyncio.get_running_loop().run_in_executor(_threads, copy_context().run, run, allowance)
+    finally:
+        allowance.seconds = 0  # stops the thread after a cancel
+
+
 @contextmanager
 def checking() -> Iterator[None]:
     """Gives the checks inside it one allowance of time, and turns what stops them into a ToolError."""
-    token = _deadline.set(thread_time() + CHECK_SECONDS)
+    token = _allowance.set(_allowance.get() or _Allowance(CHECK_SECONDS))
     try:
         yield
     except Unresolvable as error:
@@ -72,7 +127,7 @@ def checking() -> Iterator[None]:
     except (RecursionError, OverflowError, TimeoutError):
         raise ToolError("The JSON is too deeply nested or too large to check.") from None
     finally:
-        _deadline.reset(token)
+        _allowance.reset(token)
 
 
 def excerpt(text: str) -> str:
@@ -80,10 +135,11 @@ def excerpt(text: str) -> str:
     return shown.encode(errors="replace").decode()
 
 
-def _time_left() -> float:
-    if (seconds := _deadline.get() - thread_time()) <= 0:
-        raise TimeoutError
-    return seconds
+def time_left() -> float:
+    """Call it inside `checking`, at each step of a loop that may be long. It raises once the time is up."""
+    allowance = _allowance.get()
+    assert allowance
+    return allowance.left()
 
 
 @cache
@@ -93,7 +149,7 @@ def _bounded(dialect: Any) -> Any:
     descend_slowly = bounded.descend
 
     def descend(self: Any, instance: Any, schema: Any, *args: Any, **kwargs: Any) -> Any:
-        _time_left()
+        time_left()
         # Most values have only a type to fit, and jsonschema would build a validator for each.
         if isinstance(schema, dict) and schema.keys() <= _TYPE_AND_NOTES:
             kind = _TYPES.get(type(instance))
@@ -103,7 +159,7 @@ def _bounded(dialect: Any) -> Any:
 
     def evolve(self: Any, schema: Any, _resolver: Any = None) -> Any:
         """jsonschema's own goes back to its unbounded classes wherever a subschema has `$schema`."""
-        _time_left()
+        time_left()
         return _bounded(validator_for(schema, dialect))(schema, _resolver=_resolver or self._resolver)
 
     bounded.descend, bounded.evolve = descend, evolve
@@ -111,10 +167,12 @@ def _bounded(dialect: Any) -> Any:
 
 
 def _matches(pattern: str, text: str) -> bool:
-    seconds = min(_time_left(), PATTERN_SECONDS)
+    seconds = min(time_left(), PATTERN_SECONDS)
     try:
         return matches(pattern, text, seconds)
     except TimeoutError:
+        if (allowance := _allowance.get()) and allowance.on_loop:
+            raise _NeedsThread from None
         # This ends the whole check: as a mere mismatch it would pass under `not`.
         raise ToolError(
             f"{excerpt(repr(text))} takes too long to check against the pattern {excerpt(repr(pattern))}. "
@@ -213,7 +271,7 @@ def _fits(validator: Any, value: Any, schema: Any) -> bool:
 def _unique_items(validator: Any, unique: bool, value: Any, schema: Schema) -> Errors:
     seen: dict[Hashable, int] = {}
     for at, item in enumerate(value if unique and isinstance(value, list) else ()):
-        _time_left()
+        time_left()
         if (first := seen.setdefault(_identity(item), at)) != at:
             yield ValidationError(f"has non-unique elements: [{first}] and [{at}] are both {item!r}")
             return
@@ -222,10 +280,10 @@ def _unique_items(validator: Any, unique: bool, value: Any, schema: Schema) -> E
 def _identity(value: Any) -> Hashable:
     """Equal for values that JSON Schema calls equal: 1 is 1.0, but is not `true`."""
     if isinstance(value, dict):
-        _time_left()
+        time_left()
         return frozenset((name, _identity(item)) for name, item in value.items())
     if isinstance(value, list):
-        _time_left()
+        time_left()
         return tuple(map(_identity, value))
     return (bool, value) if isinstance(value, bool) else value
 

@@ -110,6 +110,7 @@ class RunState:
                 self._settle(None, "stopped", "none")
             case e.Reserved():
                 self.calls[event.call] = replace(self.calls[event.call], needs_approver=True)
+                self.approved.discard(event.call)  # the caller's approval is no longer enough
             case e.CallStarted():
                 self.awaited.discard(event.call)
                 self.attempts.setdefault(event.call, []).append(event)

@@ -17,6 +17,7 @@ from presetd.events import RunStarted
 from presetd.events.run import RunState, answering
 from presetd.events.turn import Turn
 from presetd.messages import Request
+from presetd.presets.catalogue import Catalogue
 from presetd.presets.checker import restore
 from presetd.presets.preset import Preset
 from presetd.presets.problems import printable
@@ -138,10 +139,14 @@ def _blanked(value: Any, secrets: Secrets) -> Any:
 
 
 class Agents:
-    def __init__(self, store: Store, site: Site, http: ClientSession) -> None:
-        self._store, self._site, self._http = store, site, http
+    def __init__(self, store: Store, catalogue: Catalogue, http: ClientSession) -> None:
+        self._store, self._catalogue, self._site, self._http = store, catalogue, catalogue.site, http
         self._agents: WeakValueDictionary[tuple[str, str, bool], Agent] = WeakValueDictionary()
         self._kept: dict[tuple[str, str, bool], Agent] = {}  # the least recently used comes first
+
+    def served(self, preset_id: str) -> Preset:
+        """What the id serves now. Raises Refusal."""
+        return self._catalogue.get(preset_id)
 
     async def of_preset(self, preset: Preset, plain: bool = False) -> Agent:
         """Its revision is stored first, so that a run can outlive the file."""

@@ -7,13 +7,17 @@ from msgspec import Struct
 
 from presetd import events as e
 from presetd.contracts.tool import CallContext, ToolResult
-from presetd.errors import ToolError, UnknownOutcome
+from presetd.errors import Refusal, ToolError, UnknownOutcome
 from presetd.events.turn import Turn
 from presetd.messages import ToolCall
 from presetd.runs import report
 from presetd.runs.agent import Agent
+from presetd.runs.checks import Checks
+from presetd.runs.permission import Denied, approval_needed
 from presetd.runs.repeats import find_original, skip_if_repeated, succeeded_calls
-from presetd.tools.toolbox import LoadedTool
+from presetd.tools.entry import Approval
+from presetd.tools.source import strictest
+from presetd.tools.toolbox import LoadedTool, Toolbox
 from presetd.views import Call
 
 Outcome = ToolResult | ToolError | UnknownOutcome
@@ -30,24 +34,31 @@ class Attempt(Struct, frozen=True):
     arguments: dict[str, Any]
     context: CallContext
     repeats: int  # how often the server has already made it, unasked
+    allowed_by: Toolbox | Refusal  # what its preset id served when it was started
 
 
-def next_calls(turn: Turn, agent: Agent) -> list[Attempt]:
+def next_calls(turn: Turn, agent: Agent, checks: Checks) -> list[Attempt]:
     """Start the reply's next call, or its next reads. With none, the run waits or the results are given."""
     run = turn.run
     if unknown := run.round_calls("unknown"):
         turn.emit(e.RunWaiting("outcome_unknown", tuple(call.id for call in unknown)))
         return []
+    present = checks.present(run)
+    assert present is not None
     pending = [call for call in run.meant if run.calls[call.id].status == "pending"]
     reads: list[Attempt] = []
     for index, call in enumerate(pending):
         if call.name in agent.handler_tools:
             if reads:
                 break
-            _answer(turn, agent, call)
+            _answer(turn, agent, checks, call)
             continue
         try:
-            tool, arguments, held = _resolve(turn, agent, call)
+            tool, arguments = checks.resolve(call)
+            held = _missing_approval(turn, call, tool, present)
+        except Denied as why:
+            _deny(turn, call, str(why))
+            continue
         except ToolError as error:
             turn.emit(e.CallFinished(call.id, "failed", str(error)))
             continue
@@ -58,12 +69,12 @@ def next_calls(turn: Turn, agent: Agent) -> list[Attempt]:
         if held and run.started.stateless:
             turn.emit(e.CallFinished(call.id, "denied", _NOBODY_TO_ASK))
         elif held:
-            _wait_for_approval(turn, agent, pending[index:])
+            _wait_for_approval(turn, checks, present, pending[index:])
             return []
         elif tool.effect == "read":
-            reads.append(_start(turn, agent, call, tool, arguments))
+            reads.append(_start(turn, agent, call, tool, arguments, present))
         else:
-            return [_start(turn, agent, call, tool, arguments)]
+            return [_start(turn, agent, call, tool, arguments, present)]
     if not reads:
         turn.emit(e.ResultsGiven())
     return reads
@@ -87,16 +98,35 @@ def finish_call(turn: Turn, call_id: str, outcome: Outcome, max_retries: int) ->
         turn.emit(e.CallFinished(call_id, "failed", str(outcome)))
 
 
-def _resolve(turn: Turn, agent: Agent, call: ToolCall) -> tuple[LoadedTool, dict[str, Any], bool]:
-    """The tool, its arguments, and whether it needs approval. Raises ToolError for a call that can't run."""
-    tool, arguments = agent.toolbox.resolve(call, turn.run.offered_tools)
-    held = bool(tool.approval or _unknown_calls(turn, tool)) and call.id not in turn.run.approved
-    if held:
-        tool.own_arguments.values(agent.variables(turn.run))  # nobody is asked about values that don't fit
-    return tool, arguments, held
+def _missing_approval(turn: Turn, call: ToolCall, tool: LoadedTool, present: Toolbox | Refusal) -> Approval:
+    """Whose approval the call still needs. Raises Denied."""
+    needed = approval_needed(tool, present)
+    reserved = turn.run.calls[call.id].needs_approver
+    if call.id in turn.run.approved:
+        return "approver" if needed == "approver" and not reserved else False
+    unknown = _unknown_calls(turn, tool)
+    if reserved or any(each.needs_approver for each in unknown):
+        return "approver"
+    return strictest([needed, bool(unknown)])
 
 
-def _start(turn: Turn, agent: Agent, call: ToolCall, tool: LoadedTool, arguments: dict[str, Any]) -> Attempt:
+def _deny(turn: Turn, call: ToolCall, why: str) -> None:
+    result = f"This call was not sent: {why}."
+    if call.id in turn.run.attempts:
+        result += " An earlier attempt may have taken effect."
+    turn.emit(e.CallFinished(call.id, "denied", result))
+    if (note := f"A call of {call.name} was denied: {why}.") not in turn.run.notes:
+        turn.note(note)
+
+
+def _start(
+    turn: Turn,
+    agent: Agent,
+    call: ToolCall,
+    tool: LoadedTool,
+    arguments: dict[str, Any],
+    present: Toolbox | Refusal,
+) -> Attempt:
     run = turn.run
     repeats = sum(attempt.repeatable for attempt in run.attempts.get(call.id, ()))
     turn.emit(e.CallStarted(call.id, repeatable=tool.effect != "write"))
@@ -108,15 +138,15 @@ def _start(turn: Turn, agent: Agent, call: ToolCall, tool: LoadedTool, arguments
         session_started_at=turn.session.started_at,
         run_id=run.id,
     )
-    return Attempt(call.id, tool, arguments, context, repeats)
+    return Attempt(call.id, tool, arguments, context, repeats, present)
 
 
-def _answer(turn: Turn, agent: Agent, call: ToolCall) -> None:
+def _answer(turn: Turn, agent: Agent, checks: Checks, call: ToolCall) -> None:
     """A handler's tool changes only the log, so it starts and finishes in one commit."""
-    handler, arguments = agent.handler_tools[call.name]
+    handler, _ = agent.handler_tools[call.name]
     turn.emit(e.CallStarted(call.id, repeatable=True))
     try:
-        result = handler.answer(turn, call.name, arguments.parse(call.arguments))
+        result = handler.answer(turn, call.name, checks.arguments(call))
     except ToolError as error:
         turn.emit(e.CallFinished(call.id, "failed", str(error)))
     else:
@@ -127,17 +157,18 @@ def _unknown_calls(turn: Turn, tool: LoadedTool) -> list[Call]:
     return [call for call in turn.session.unknown_calls.values() if call.name == tool.name]
 
 
-def _wait_for_approval(turn: Turn, agent: Agent, calls: list[ToolCall]) -> None:
+def _wait_for_approval(turn: Turn, checks: Checks, present: Toolbox | Refusal, calls: list[ToolCall]) -> None:
     """A person is asked about all of a reply's calls at once. An approver's can't start without this wait."""
     held = []
     ahead = succeeded_calls(turn)  # nobody is asked about a repeat of these, or of a call in front of it
     for call in calls:
-        with suppress(ToolError):
-            tool, _, needs_approval = _resolve(turn, agent, call)
+        with suppress(ToolError, Denied):
+            tool, _ = checks.resolve(call)
+            needs_approval = _missing_approval(turn, call, tool, present)
             repeated = find_original(turn.run.calls[call.id], tool, ahead)
             ahead.append(turn.run.calls[call.id])
             if needs_approval and not repeated:
                 held.append(call.id)
-                if tool.approval == "approver" or any(c.needs_approver for c in _unknown_calls(turn, tool)):
+                if needs_approval == "approver":
                     turn.emit(e.Reserved(call.id))
     turn.emit(e.RunWaiting("approval", tuple(held)))

@@ -8,18 +8,25 @@ from presetd.errors import Refusal
 from presetd.events.run import RunState
 from presetd.events.turn import Turn
 from presetd.texts import as_text
+from presetd.tools.loaded import LoadedTool
 from presetd.tools.results import MOST_CHARACTERS
 from presetd.views import Call, Decision, DecisionBody
 
 LONGEST_ARGUMENTS = 500
 
 
-def decide(turn: Turn, body: DecisionBody, by: Key, worker: str, has_tool: Callable[[str], object]) -> None:
-    """`has_tool` tells of the preset as it is now, which may no longer be the run's revision."""
+def decide(
+    turn: Turn, body: DecisionBody, by: Key, worker: str, tool_now: Callable[[str], LoadedTool | None]
+) -> None:
+    """`tool_now` tells of the preset as it is now, which may no longer be the run's revision."""
     run, decision = turn.run, body.decision
     call = _open_call(run, body, by)
-    if decision in ("approve", "retry") and not has_tool(call.name):
-        raise Refusal(409, "tool_removed", f"The preset no longer has {call.name}, so it can't be run.")
+    if decision in ("approve", "retry"):
+        if not (tool := tool_now(call.name)):
+            raise Refusal(409, "tool_removed", f"The preset no longer has {call.name}, so it can't be run.")
+        if tool.approval == "approver" and not call.needs_approver:
+            turn.emit(e.Reserved(call.id))
+            call = _open_call(run, body, by)  # refuses anyone but an approver
     turn.emit(e.Decided(call.id, decision, by.name))
     reason = f" Reason: {body.reason}" if body.reason else ""
     match decision:

@@ -12,6 +12,7 @@ from presetd.messages import Reply, Request
 from presetd.runs import refusals
 from presetd.runs.agent import Agent, Agents
 from presetd.runs.calls import Attempt, Outcome, finish_call
+from presetd.runs.checks import CheckReply, Checks
 from presetd.runs.endings import fail, time_out
 from presetd.runs.generation import Generation
 from presetd.runs.hold import Hold, Step, Superseded
@@ -19,7 +20,7 @@ from presetd.runs.loop import Work, advance, finish_round
 from presetd.runs.observing import current_run
 from presetd.runs.preload import Preload, take_preload
 from presetd.runs.recovery import recover
-from presetd.runs.replies import take_advice, take_reply
+from presetd.runs.replies import has_usable_end, take_advice, take_reply
 from presetd.runs.retry_rule import GiveUp, back_off
 from presetd.runs.spending import over_quota
 
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 class Driver:
     _agent: Agent
+    _checks: Checks
 
     def __init__(self, hold: Hold, agents: Agents) -> None:
         self.hold = hold
@@ -54,6 +56,7 @@ class Driver:
             self._agent = agent = await self._agents.of_run(self.hold.log.row.preset, self.hold.run.started)
         except Refusal as refusal:
             return partial(fail, handlers=(), reason="internal_error", message=str(refusal))
+        self._checks = Checks(agent, self._agents)
         failed = partial(fail, handlers=agent.handlers)
         try:
             async with self.hold.deadline(agent.limits.deadline_seconds):
@@ -86,15 +89,22 @@ class Driver:
     def _then_advance(self, step: Step, turn: Turn) -> Work | None:
         step(turn)
         if not self.leaving:
-            return advance(turn, self._agent)
-        if turn.run.status == "running" and turn.run.phase == "checking":
-            finish_round(turn, self._agent)
+            return advance(turn, self._agent, self._checks)
+        if (
+            turn.run.status == "running"
+            and turn.run.phase == "checking"
+            and self._checks.is_current(turn.run)
+        ):
+            finish_round(turn, self._agent, self._checks)
         if turn.run.status == "running":
             turn.emit(e.RunResumed(None))
         return None
 
     async def _perform(self, work: Work) -> Step:
         self.calling = isinstance(work, list)
+        if isinstance(work, CheckReply):
+            await self._checks.update(self.hold.run)
+            return lambda turn: None
         if isinstance(work, Preload):
             return await self._preload(work)
         if not self.calling and (over := await over_quota(self.hold.log.store, self.hold.run.started.payer)):
@@ -127,7 +137,16 @@ class Driver:
         generation = Generation(self.hold, agent, agent.preset.model, live=live)
         outcome = await generation.complete(request)
         if isinstance(outcome, Reply):
-            return partial(take_reply, agent=agent, generation=generation, request=request, reply=outcome)
+            if has_usable_end(outcome):
+                await self._checks.take(self.hold.run, outcome.message)
+            return partial(
+                take_reply,
+                agent=agent,
+                checks=self._checks,
+                generation=generation,
+                request=request,
+                reply=outcome,
+            )
         return partial(refusals.give_up, agent=agent, generation=generation, verdict=outcome)
 
     async def _consult(self, consult: Consult) -> Step:
@@ -150,6 +169,8 @@ class Driver:
         agent = self._agent
         if attempt.repeats:
             await self.hold.pause(back_off(attempt.repeats - 1))
+            if self._checks.present(self.hold.run) is not attempt.allowed_by:  # edited during the pause
+                return partial(Turn.emit, event=e.CallFinished(attempt.call, "pending"))
         await self.hold.confirm()
         outcome: Outcome
         try:

@@ -16,6 +16,7 @@ from presetd.events.turn import Change, Turn
 from presetd.messages import Request, ToolSchema, UserMessage
 from presetd.presets.preset import Preset
 from presetd.runs.agent import Agent
+from presetd.runs.checks import Checks
 from presetd.runs.http import open_http
 from presetd.runs.loop import advance
 from presetd.runs.model_settings import for_model
@@ -118,10 +119,10 @@ async def _first_request(
     variables = _placeholders(preset) | question.variables
     ask = Ask(owner="", messages=[UserMessage(question.message)], user=question.user, variables=variables)
     turn = Turn(change, open_run(change, agent, ask, Key("", "", "admin", None, 0), worker=""))
-    request = advance(turn, agent)
+    request = advance(turn, agent, Checks(agent))
     if isinstance(request, Preload):
         take_preload(turn, agent, await agent.tools_for(request.query))
-        request = advance(turn, agent)
+        request = advance(turn, agent, Checks(agent))
     if not isinstance(request, Request):
         why = "The server answers this message itself, so the model is sent nothing."
         raise Refusal(409, "no_request", why, param="message")

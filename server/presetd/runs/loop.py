@@ -11,16 +11,17 @@ from presetd.messages import Request, ToolChoice
 from presetd.runs import repeats
 from presetd.runs.agent import Agent
 from presetd.runs.calls import Attempt, next_calls
+from presetd.runs.checks import CheckReply, Checks
 from presetd.runs.endings import end
 from presetd.runs.output import unfenced
 from presetd.runs.preload import Preload, pending_preload
 from presetd.runs.refusals import settle_overflow
 from presetd.texts import counted
 
-Work = Preload | Request | Consult | list[Attempt]
+Work = Preload | Request | Consult | CheckReply | list[Attempt]
 
 
-def advance(turn: Turn, agent: Agent) -> Work | None:
+def advance(turn: Turn, agent: Agent, checks: Checks) -> Work | None:
     """Go on until there is something to do outside the log, or the run has stopped."""
     work: Work | None = None
     while turn.run.status == "running" and not work:
@@ -29,10 +30,12 @@ def advance(turn: Turn, agent: Agent) -> Work | None:
                 work = pending_preload(turn, agent) or start_round(turn, agent)
             case "generating":
                 work = next_request(turn, agent)
+            case _ if not checks.is_current(turn.run):
+                return CheckReply()
             case "calling":
-                work = next_calls(turn, agent)
+                work = next_calls(turn, agent, checks)
             case "checking":
-                work = finish_round(turn, agent)
+                work = finish_round(turn, agent, checks)
     return work
 
 
@@ -60,10 +63,10 @@ def next_request(turn: Turn, agent: Agent) -> Request | Consult | None:
     return agent.request(turn) if run.shortened else room.request
 
 
-def finish_round(turn: Turn, agent: Agent) -> Consult | None:
+def finish_round(turn: Turn, agent: Agent, checks: Checks) -> Consult | None:
     run = turn.run
     output = None if run.reply.calls else agent.output
-    misfit = output.check(turn) if output else None
+    misfit = output.check(turn, checks.output_faults[run.reply.text]) if output else None
     fits = bool(output) and not misfit
     if repeats.is_stuck(turn):
         end_on_reply(turn, repeats.NO_PROGRESS, fits)

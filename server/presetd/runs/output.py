@@ -24,9 +24,8 @@ class Output:
         )
         self._validator = Validator(schema)
 
-    def check(self, turn: Turn) -> GoOn | Stop | None:
-        """None when the run's reply fits."""
-        fault = self._fault(turn.run.reply.text)
+    def check(self, turn: Turn, fault: str | None) -> GoOn | Stop | None:
+        """What follows from the `fault` of the run's reply."""
         if fault is None:
             return None
         returns = turn.run.memory.get("invalid_outputs", 0)
@@ -35,7 +34,8 @@ class Output:
         turn.remember("invalid_outputs", returns + 1)
         return GoOn(f"Your answer {fault}\nGive the whole answer again, as JSON alone that fits the schema.")
 
-    def _fault(self, text: str) -> str | None:
+    def fault(self, text: str) -> str | None:
+        """None when the answer fits."""
         try:
             faults = self._validator.faults(msgspec.json.decode(unfenced(text)))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

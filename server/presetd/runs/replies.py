@@ -10,6 +10,7 @@ from presetd.messages import AssistantMessage, Reply, Request, ToolCall, Usage, 
 from presetd.providers.entry import OLLAMA_HINT, ModelEntry, Price
 from presetd.runs import report
 from presetd.runs.agent import Agent
+from presetd.runs.checks import Checks
 from presetd.runs.endings import fail
 from presetd.runs.generation import Generation
 from presetd.runs.loop import end_on_reply
@@ -26,9 +27,16 @@ _CUT_SHORT = {
 }
 
 
-def take_reply(turn: Turn, agent: Agent, generation: Generation, request: Request, reply: Reply) -> None:
+def has_usable_end(reply: Reply) -> bool:
+    """Any other reply ends the run, and its calls are dropped."""
+    return reply.finish == "stop" and len(reply.message.calls) <= MOST_CALLS
+
+
+def take_reply(
+    turn: Turn, agent: Agent, checks: Checks, generation: Generation, request: Request, reply: Reply
+) -> None:
     asked = reply.message
-    if reply.finish == "stop" and len(asked.calls) <= MOST_CALLS:
+    if has_usable_end(reply):
         message = replace(asked, calls=_with_unique_ids(asked.calls, turn.session.call_ids))
     else:
         message = AssistantMessage(asked.text)
@@ -37,7 +45,7 @@ def take_reply(turn: Turn, agent: Agent, generation: Generation, request: Reques
             turn.show(channel, "".join(pieces))
     unforced = generation.tool_choice != request.tool_choice
     replied = e.Replied(message, generation.model, *_spent(agent, generation, request, reply), unforced)
-    meant = (real for call in message.calls if (real := agent.toolbox.meant(call)) != call)
+    meant = (real for call in message.calls if (real := checks.meant(call)) != call)
     replied = replace(replied, meant=tuple(meant))
     turn.emit(replied)
     for handler in agent.handlers:

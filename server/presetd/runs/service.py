@@ -27,6 +27,7 @@ from presetd.runs.resends import Resend
 from presetd.runs.spending import over_quota
 from presetd.store import open_store
 from presetd.tools import mcp
+from presetd.tools.loaded import LoadedTool
 from presetd.tools.mcp.pool import tended
 from presetd.tools.source import ToolSource
 from presetd.views import DecisionBody, Run, Transcript
@@ -42,7 +43,7 @@ class Runs:
     ) -> None:
         self.store = store
         self.catalogue = catalogue
-        self.agents = agents or Agents(store, catalogue.site, http)
+        self.agents = agents or Agents(store, catalogue, http)
         self.observer = Observer(self.agents)
         self.sessions = Sessions(store, self.observer.take)
         self.drivers = Drivers(store, self.sessions, self.agents)
@@ -194,7 +195,7 @@ class Runs:
             return await self.agents.of_run(preset_id, started)
         return await self.agents.of_preset(self.catalogue.get(preset_id), started.plain)
 
-    async def _tools_now(self, preset_id: str, started: RunStarted) -> Callable[[str], object]:
+    async def _tools_now(self, preset_id: str, started: RunStarted) -> Callable[[str], LoadedTool | None]:
         try:
             agent = await self._agent_now(preset_id, started)
         except Refusal as refusal:

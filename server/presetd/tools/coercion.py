@@ -14,12 +14,12 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from presetd.errors import ToolError
-from presetd.validation import Validator
+from presetd.validation import Validator, time_left
 
 Schema = dict[str, Any]
 Shape = list[Schema]  # one way to satisfy a schema: every part holds, with one branch of each union
 
-MAX_STEPS = 20_000  # unions inside unions multiply
+MAX_SHAPES = 20_000  # unions inside unions multiply
 MAX_SPELLING_CHECKS = 20
 
 _TYPES: dict[type, tuple[str, ...]] = {
@@ -45,7 +45,6 @@ class Coercion:
     def __init__(self, schema: Schema, validator: Validator) -> None:
         self._schema = schema
         self._validator = validator
-        self._steps = 0
         # The version 3.10 must become "3.10", which the float alone no longer tells.
         self._spellings: dict[float, set[str]] = defaultdict(set)
 
@@ -64,6 +63,7 @@ class Coercion:
     def _value(self, value: Any, schemas: list[Any], *, top: bool = False) -> Any:
         if not schemas:
             return value
+        time_left()
         every = self._shapes(schemas)
         shapes = [shape for shape in every if _takes(shape, value)]
         if len(every) == 1 and shapes:
@@ -138,7 +138,9 @@ class Coercion:
                 schema = {} if schema else _NOTHING
             shapes = [[*shape, schema] for shape in shapes]
             for choices in self._choices(schema) if not _COMBINED.isdisjoint(schema) else ():
-                self._count(len(shapes) * len(choices) - 1)
+                time_left()
+                if len(shapes) * len(choices) > MAX_SHAPES:
+                    raise OverflowError
                 shapes = [shape + choice for shape in shapes for choice in choices]
         return shapes
 
@@ -158,13 +160,7 @@ class Coercion:
             return _ANYTHING  # the validator judges it
 
     def _fits(self, value: Any, schemas: list[Any]) -> bool:
-        self._count(1)
         return all(self._validator.fits(value, schema) for schema in schemas)
-
-    def _count(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > MAX_STEPS:
-            raise OverflowError
 
 
 def _takes(shape: Shape, value: Any) -> bool:

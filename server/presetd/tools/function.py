@@ -71,7 +71,7 @@ def _text(value: Any) -> str:
 
 @contextmanager
 def as_tool_error() -> Iterator[None]:
-    """Whatever a tool's own code raises is its own outcome and never the server's fault, even `sys.exit()`."""
+    """Whatever a tool's own code raises is its outcome and never the server's fault, even `sys.exit()`."""
     try:
         yield
     except GeneratorExit:

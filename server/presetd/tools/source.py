@@ -1,6 +1,6 @@
 """An entry with its use in one preset: which of its tools stay, and the rules that hold for each."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -67,7 +67,7 @@ class ToolSource(Struct, frozen=True):
             effect=effect,
             repeatable=repeatable,
             runs_once=effect == "write" and not repeatable and name not in self.entry.never_skipped,
-            approval=max((p.approval or False for p in policies), key=_APPROVALS.index),
+            approval=strictest(p.approval or False for p in policies),
             timeout_seconds=next((p.timeout_seconds for p in reversed(policies) if p.timeout_seconds), 60),
             always_loaded=next(
                 (p.always_loaded for p in reversed(policies) if p.always_loaded is not None), False
@@ -142,6 +142,10 @@ class ToolSource(Struct, frozen=True):
                 if policy.effect and _STRICTNESS.index(policy.effect) < _STRICTNESS.index(shared.effect):
                     message = f"The effect of `{name}` is `{shared.effect}`. {advice}"
                     yield Finding((*path, "effect"), "invalid-value", message)
+
+
+def strictest(approvals: Iterable[Approval]) -> Approval:
+    return max(approvals, key=_APPROVALS.index)
 
 
 def override_findings(entry: ToolEntry | SharedUse, names: list[str] | None) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import asdict, replace
@@ -25,6 +26,7 @@ from presetd.tools.registry import CALL_TOOL, CALLER, REGISTRY, Registry, ToolRe
 from presetd.tools.results import presentable
 from presetd.tools.source import ToolSource
 from presetd.tools.threads import timed_call
+from presetd.validation import without_blocking
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -225,7 +227,9 @@ class Toolbox:
             # It only quotes the files, and with `${TENANT}` as "acme", `[secret]_search` can't be activated.
             secrets = Secrets(())
         try:
-            arguments = arguments | tool.own_arguments.values(context.variables)
+            arguments = arguments | await without_blocking(
+                partial(tool.own_arguments.values, context.variables), 0
+            )
             async with timed_call(context.run_id, tool.timeout_seconds):
                 result = await _attempt(tool, arguments, context)
         except TimeoutError:
