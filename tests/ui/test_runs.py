@@ -118,3 +118,14 @@ def test_a_run_is_cancelled_or_retried_from_its_page(site, provider, ui):
     ui.allow(404)
     ui.open(server, "runs/run_none")
     expect(page.get_by_role("alert")).to_contain_text("There is no such run.")
+
+
+def test_estimated_tokens_are_marked(site, provider, ui):
+    server = site.serve()
+    provider.script(say("Hello.", usage=None))
+    server.chat("Count me")
+    page = ui.open(server, "runs")
+
+    page.get_by_role("link", name="Count me").click()
+
+    expect(page.get_by_role("list", name="Timeline")).to_contain_text("out (estimated)")
