@@ -1,5 +1,9 @@
+import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
 import httpx
 import openai
@@ -14,10 +18,47 @@ KEY = {"Idempotency-Key": "k"}
 MESSAGES = [{"role": "user", "content": "File it"}]
 
 
-def complete(server, text, resends, session="s"):
-    headers = {"x-stainless-retry-count": str(resends), "X-Session-Id": session}
-    body = {"model": "agent", "messages": [{"role": "user", "content": text}]}
-    return ok(server.post("/v1/chat/completions", json=body, headers=headers))["presetd"]
+def request(text, resends, session=None, **fields):
+    headers = {"x-stainless-retry-count": str(resends)} | ({"X-Session-Id": session} if session else {})
+    return headers, json.dumps({"model": "agent", "messages": [{"role": "user", "content": text}], **fields})
+
+
+def send(server, *args, **fields):
+    headers, body = request(*args, **fields)
+    return server.post("/v1/chat/completions", content=body, headers=headers)
+
+
+def answer(server, *args, **fields):
+    return ok(send(server, *args, **fields))["choices"][0]["message"]["content"]
+
+
+def waiting(server, *args, **fields):
+    """A caller who has sent a request. Leaving the block hangs up."""
+    headers, body = request(*args, **fields)
+    connection = HTTPConnection(server.url.removeprefix("http://"), timeout=30)
+    headers["Authorization"] = f"Bearer {server.key}"
+    connection.request("POST", "/v1/chat/completions", body, headers)
+    return closing(connection)
+
+
+@contextmanager
+def hers_held(provider):
+    """The first run's answer is held until the block ends. Each later run answers `His.`."""
+    gate = threading.Event()
+    provider.script(say("Hers.").hold(gate))
+    provider.respond = lambda body: say("His.")
+    try:
+        yield
+    finally:
+        gate.set()
+
+
+def hang_up(server, provider, *args, **fields):
+    """Sends a first try and hangs up. Its run then ends."""
+    with hers_held(provider), waiting(server, *args, **fields):
+        provider.wait_for_requests(1)
+    (run,) = ok(server.get("/v1/runs"))["data"]
+    server.stopped(run["id"])
 
 
 @pytest.mark.parametrize("session", [None, "s"])
@@ -73,27 +114,97 @@ def test_the_sdk_does_not_resend_after_a_failed_run(site, provider, ledger):
     assert ledger.effects == ["store"]
 
 
-def test_a_resend_joins_only_the_latest_run_of_ten_minutes(site, provider, monkeypatch):
+@pytest.mark.parametrize("session", [None, "s"])
+def test_a_resend_never_gets_an_answer_that_was_delivered(site, provider, session):
     server = site.serve()
-    provider.respond = lambda body: say("Yes.")
+    provider.script(say("1"), say("2"), say("3"))
 
-    first, again = complete(server, "A", 0), complete(server, "A", 0)
-    assert first != again == complete(server, "A", 1)
-    complete(server, "B", 0)
-    displaced = complete(server, "A", 1)
-    assert displaced != again
+    assert [answer(server, "yes", resends, session) for resends in (0, 1)] == ["1", "2"]
+    server.stop(gently=True)
+    assert answer(site.start(), "yes", 1, session) == "3"
+
+
+def test_a_resend_never_joins_a_run_whose_caller_still_waits(site, provider, each_database):
+    server, other = site.serve(), site.start()
+
+    with hers_held(provider), waiting(server, "Hi", 0):
+        provider.wait_for_requests(1)
+        assert answer(other, "Hi", 1) == "His."
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_one_resend_gets_the_answer_of_a_caller_who_hung_up_on_any_server(site, provider, stream):
+    server, other = site.serve(), site.start()
+    hang_up(server, provider, "Hi", 0, stream=stream)
+
+    assert "Hers." in send(other, "Hi", 1, stream=stream).text
+    assert "His." in send(other, "Hi", 1, stream=stream).text
+
+
+def test_a_resend_joins_the_run_of_a_caller_whom_a_crash_cut_off(site, provider, each_database):
+    site.preset()
+    first, other = site.spawn(), site.start()
+    with hers_held(provider), waiting(first, "Hi", 0):
+        provider.wait_for_requests(1)
+        first.kill()
+
+    joined = ok(send(other, "Hi", 1))["presetd"]["run"]
+
+    assert [run["id"] for run in ok(other.get("/v1/runs"))["data"]] == [joined]
+
+
+@pytest.mark.parametrize("change", [{"user": "bob"}, {"session": "other"}, {"text": "Ho"}, "key"])
+def test_a_resend_of_another_sender_or_body_joins_nothing(site, provider, change):
+    server = site.serve()
+    hers = {"text": "Hi", "session": "s"}
+    hang_up(server, provider, resends=0, **hers)
+
+    sender, his = (server.as_key("app"), hers) if change == "key" else (server, hers | change)
+
+    assert answer(sender, resends=1, **his) == "His."
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_after_a_refused_first_try_no_resend_joins_the_earlier_run(site, provider, monkeypatch, status):
+    server = site.serve()
+    app = server.as_key("app", rpm=10)
+    hang_up(app, provider, "Hi", 0)
+    if status == 429:
+        while app.get("/v1/models").status_code == 200:
+            pass
+
+    with monkeypatch.context() as patch:
+        patch.setattr(server.services.runs, "most_runs", 0)
+        refused(send(app, "Hi", 0), status)
     now = time.time
-    monkeypatch.setattr(time, "time", lambda: now() + 601)
-    assert complete(server, "A", 1) != displaced
+    monkeypatch.setattr(time, "time", lambda: now() + 61)
+
+    assert answer(app, "Hi", 1) == "His."
+
+
+@pytest.mark.parametrize(("since", "expected"), [("/cancel", "Hers."), ("More", "His."), (601, "His.")])
+def test_a_resend_joins_only_the_latest_run_of_ten_minutes(site, provider, monkeypatch, since, expected):
+    server, now = site.serve(), time.time
+    hang_up(server, provider, "Hi", 0, "s")
+
+    if isinstance(since, str):
+        server.chat(since, session="s")
+    else:
+        monkeypatch.setattr(time, "time", lambda: now() + since)
+
+    assert answer(server, "Hi", 1, "s") == expected
 
 
 def test_a_resent_approval_does_not_approve_the_next_call(site, provider, ledger):
-    spec = clerk.spec(ledger, store={"approval": True}, link={"approval": True})
-    server = site.serve(handlers=["goal"], **spec)
+    server = site.serve(**clerk.spec(ledger, store={"approval": True}, link={"approval": True}))
     provider.script(call("store"), call("link"))
-    complete(server, "File it", 0)
-    complete(server, "/goal", 0)
+    gate = ledger.hold("store")
+    run = server.chat("File it", session="s")
+    with waiting(server, "/approve", 0, "s"):
+        ledger.wait_for("store")
+    gate.set()
+    server.stopped(run["id"])
 
-    assert complete(server, "/approve", 0) == complete(server, "/approve", 1)
-
+    assert "Waiting for approval of link" in answer(server, "/approve", 1, "s")
+    refused(send(server, "/approve", 2, "s"), 409, "already_decided")  # that answer was lost on its way
     assert ledger.effects == ["store"]

@@ -60,7 +60,7 @@ def test_real_requests_and_answers_fit_the_document(site, provider):
     failed = send("post", chat, {"message": "Time?", "session": "s", "user": "ann"}, 502)
     waiting = send("post", f"/v1/runs/{failed['id']}/retry")
     run = f"/v1/runs/{waiting['id']}"
-    send("post", chat, {"message": "Hurry", "session": "s"}, 409)
+    send("post", chat, {"message": "Hurry", "session": "s", "user": "ann"}, 409)
     send("post", f"{run}/decisions", {"call": waiting["tool_calls"][-1]["id"], "decision": "approve"})
     send("post", f"{run}/cancel")
     send("post", chat, {"message": "/goal", "stream": True})

@@ -37,7 +37,7 @@ class Receipt(Struct, frozen=True):
     """Which run answered a request, so that the same request sent again joins that run."""
 
     key: str
-    fingerprint: str  # a hash of the request
+    fingerprint: str  # a hash of the request, or for an SDK's, where its caller is
     run_id: str
     created_at: float
     replaces: bool = False  # an earlier receipt of that key gives way
@@ -129,6 +129,14 @@ class Store(Protocol):
         """Newest first."""
 
     async def find_receipt(self, key: str) -> Receipt | None: ...
+
+    async def swap_receipt(self, key: str, old: str, new: str) -> bool:
+        """Give it another fingerprint if it still has `old`. Whether it had."""
+
+    async def drop_receipt(self, key: str) -> None: ...
+
+    async def is_alive(self, worker: str) -> bool:
+        """Whether that worker's process still runs."""
 
     async def runs_to_drive(self) -> list[RunRow]:
         """The running runs of this process, and those that no living process has."""

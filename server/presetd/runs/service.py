@@ -52,11 +52,18 @@ class Runs:
 
     async def chat(self, preset: Preset, ask: Ask, by: Key, resend: Resend | None = None) -> Feed:
         agent = await self.agents.of_preset(preset, ask.plain)
-        if (command := ask.command(preset)) and command.word == "approve":
+        command = ask.command(preset)
+        if approves := command is not None and command.word == "approve":
             await agent.load()
         for _ in range(MOST_RACES):
-            if resend and (earlier := await resend.earlier_run(self.store)):
+            if resend and (earlier := await resend.earlier_run(self.store, self.sessions)):
                 return await self.follow(earlier)
+            if approves and resend and resend.may_be_repeat:
+                # Its first try may have moved the run on, to a call that the sender has not seen.
+                message = (
+                    "This resent /approve may have been obeyed already. See what waits, and send it anew."
+                )
+                raise Refusal(409, "already_decided", message)
             try:
                 return await self._open(agent, ask, by, resend.receipt() if resend else None)
             except Conflict:
@@ -64,7 +71,7 @@ class Runs:
             except Refusal as refusal:
                 # What keeps the session or the server busy may be this very request's twin.
                 busy = refusal.status == 409 or refusal.code == "too_many_runs"
-                if busy and resend and (earlier := await resend.earlier_run(self.store)):
+                if busy and resend and (earlier := await resend.earlier_run(self.store, self.sessions)):
                     return await self.follow(earlier)
                 raise
         raise StoreError("The session keeps changing under this request.")

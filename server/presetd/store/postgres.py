@@ -93,6 +93,12 @@ class PostgresStore(SqlStore):
     def listen(self, changed: Callable[[str], None]) -> None:
         self._notices.listeners.append(changed)
 
+    async def is_alive(self, worker: str) -> bool:
+        # A killed process loses its connections at once, and its lease only seconds later.
+        sql = """select from leases l join pg_stat_activity a on a.application_name = l.process
+            where l.process = split_part(?, '.', 1) limit 1"""
+        return worker == self.worker or bool(await self._select(sql, worker))
+
     async def runs_to_drive(self) -> list[RunRow]:
         await self._lease.end_lapsed(self._pool)
         sql = f"""{RUNS} where r.status = 'running'

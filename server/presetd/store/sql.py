@@ -163,6 +163,15 @@ class SqlStore(ABC):
         rows = await self._select("select * from receipts where key = ?", key)
         return next((Receipt(*row) for row in rows), None)
 
+    async def swap_receipt(self, key: str, old: str, new: str) -> bool:
+        sql = "update receipts set fingerprint = ? where key = ? and fingerprint = ?"
+        return bool(await self._execute(sql, new, key, old))
+
+    async def drop_receipt(self, key: str) -> None:
+        # The read comes first, so that a flood of refused requests keeps no writer waiting.
+        if await self.find_receipt(key):
+            await self._execute("delete from receipts where key = ?", key)
+
     async def put_revision(self, revision: str, sources: bytes) -> None:
         now = time.time()
         if now - self._revisions_put.get(revision, 0) < REVISION_FRESH_SECONDS:

@@ -80,6 +80,9 @@ class SqliteStore(SqlStore):
     async def others_alive(self) -> list[str]:
         return await asyncio.to_thread(self._workers.others_alive)
 
+    async def is_alive(self, worker: str) -> bool:
+        return worker == self.worker or worker in await self.others_alive()
+
     async def runs_to_drive(self) -> list[RunRow]:
         # The runs come first: a process that starts in between has none among them.
         running = [run_row(row) for row in await self._select(f"{RUNS} where r.status = 'running'")]

@@ -40,14 +40,19 @@ def services(connection: ASGIConnection[Any, Any, Any, Any]) -> Services:
     return found
 
 
-async def body_of(request: Request, kind: type[T]) -> T:
-    """No body is the same as `{}`."""
+async def bytes_of(request: Request) -> bytes:
     try:
         async with asyncio.timeout(BODY_SECONDS):
-            body = await request.body()
-        return msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8) or b"{}", type=kind)
+            return await request.body()
     except TimeoutError:
         raise Refusal(408, "timeout", f"The body did not arrive within {BODY_SECONDS:g} s.") from None
+
+
+async def body_of(request: Request, kind: type[T]) -> T:
+    """No body is the same as `{}`."""
+    body = await bytes_of(request)
+    try:
+        return msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8) or b"{}", type=kind)
     except msgspec.ValidationError as error:
         raise _invalid(error) from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

@@ -12,7 +12,7 @@ from presetd.presets.preset import Preset
 from presetd.runs.commands import commands_of
 from presetd.runs.opening import Ask
 from presetd.runs.reading import no_such_session
-from presetd.runs.resends import Resend
+from presetd.runs.resends import KeyedResend
 from presetd.substitution import expand
 from presetd.texts import as_text
 from presetd.views import Run, StreamEvent, Transcript
@@ -130,7 +130,7 @@ async def chat(request: Request) -> Response[Any]:
     preset = preset_of(request, request.path_params["id"])
     body = await body_of(request, ChatBody)
     key = header_of(request, "Idempotency-Key")
-    resend = Resend.of_key(request.auth.name, preset.id, key, body) if key else None
+    resend = KeyedResend(request.auth.name, preset.id, key, body) if key else None
     feed = await services(request).runs.chat(preset, ask_of(request, body), request.auth, resend)
     return await answer(request, feed, body.stream)
 

@@ -45,7 +45,8 @@ class Job:
             self._soak.findings.append(f"job {self.number}: {wrong}")
 
     async def _begin(self):
-        if self._fate in ("hang-up", "cancel"):
+        # With no Idempotency-Key, a hang-up that crosses the answer on its way rightly starts a second run.
+        if self._fate in ("hang-up", "cancel") and self._way != "openai sdk":
             try:
                 await asyncio.wait_for(self._ask(), self._random.expovariate(1 / 0.05))
             except TimeoutError:

@@ -1,20 +1,23 @@
 """`/v1/chat/completions` and `/v1/models`."""
 
+from contextlib import nullcontext
 from typing import Any, Literal
 
 from litestar import Response, get, post
 from msgspec import Struct
 
 from presetd.presets.preset import Preset
-from presetd.runs.resends import Resend
+from presetd.runs.resends import KeyedResend
 from presetd.web.access import CHATTERS, preset_of, presets_of
 from presetd.web.answers import guarded, json
 from presetd.web.context import Request, body_of, header_of, services
+from presetd.web.hang_ups import sdk_resend, watch_caller
 from presetd.web.openai.reply import Chunk, Completion, streamed, whole
 from presetd.web.openai.request import CompletionBody, ask_of
 from presetd.web.openapi import Api
 
-_HEADERS = ("X-Session-Id", "X-User-Id", "X-Task", "Idempotency-Key")
+_SENDER_HEADERS = ("X-Session-Id", "X-User-Id", "X-Task")
+_HEADERS = (*_SENDER_HEADERS, "Idempotency-Key")
 
 
 class Model(Struct):
@@ -49,21 +52,21 @@ async def get_model(request: Request) -> Response[Any]:
 @post(
     "/v1/chat/completions",
     roles=CHATTERS,
+    counted=False,  # it counts itself, since a first try that meets the rate limit matters to resends
+    middleware=[watch_caller],
     api=Api(body=CompletionBody, answer=Completion, stream=Chunk, headers=_HEADERS, native=False),
 )
 async def complete(request: Request) -> Response[Any]:
     """Chat with the preset that `model` names, in OpenAI's protocol."""
-    body = await body_of(request, CompletionBody)
-    preset = preset_of(request, body.model)
-    ask = ask_of(request, body, preset)
-    if key := header_of(request, "Idempotency-Key"):
-        resend = Resend.of_key(ask.owner, preset.id, key, ask)
-    else:
-        first = not (header_of(request, "x-stainless-retry-count") or "").strip("0")
-        resend = Resend.of_sdk(
-            (request.auth.id, ask.session, ask.user, ask.plain), await request.body(), first
-        )
-    feed = guarded(request, await services(request).runs.chat(preset, ask, request.auth, resend))
+    key = header_of(request, "Idempotency-Key")
+    async with nullcontext() if key else sdk_resend(request, _SENDER_HEADERS) as unkeyed:
+        if request.auth.rpm:
+            await services(request).keys.count_request(request.auth)
+        body = await body_of(request, CompletionBody)
+        preset = preset_of(request, body.model)
+        ask = ask_of(request, body, preset)
+        resend = KeyedResend(ask.owner, preset.id, key, ask) if key else unkeyed
+        feed = guarded(request, await services(request).runs.chat(preset, ask, request.auth, resend))
     if body.stream:
         return await streamed(feed, bool(body.stream_options and body.stream_options.include_usage))
     return await whole(feed)
