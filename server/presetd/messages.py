@@ -29,12 +29,20 @@ class Payload(Struct, frozen=True):
     data: Any
 
 
+class Stored(Struct, frozen=True):
+    """Where the content of a file is."""
+
+    blob: str
+    size: int
+
+
 class Attachment(Struct, frozen=True):
     """A file that came with a message: an image, `application/pdf`, or `text/*` in UTF-8."""
 
     media_type: str
     data: str  # base64
     name: str = ""
+    stored: Stored | msgspec.UnsetType = msgspec.UNSET  # then `data` is empty, until `Unpacker` reads it
 
     @property
     def is_text(self) -> bool:
@@ -42,6 +50,8 @@ class Attachment(Struct, frozen=True):
 
     @property
     def size(self) -> int:
+        if self.stored:
+            return self.stored.size
         return len(self.data) * 3 // 4 - self.data[-2:].count("=")
 
     @property

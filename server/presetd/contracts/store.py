@@ -53,6 +53,15 @@ class Spent(Struct, frozen=True):
     cost: float
 
 
+class Blob(Struct, frozen=True):
+    """Bytes that sessions share, or a link of a chain. It is kept while a session or a link uses it."""
+
+    id: str
+    earlier: str | None  # the link before this one
+    item: str | None  # the blob that this link adds to the chain
+    content: bytes
+
+
 class Commit(Struct, frozen=True):
     """One step of a session's log. The first, `seq` 1, creates the session."""
 
@@ -63,6 +72,8 @@ class Commit(Struct, frozen=True):
     receipt: Receipt | None = None
     worker: str | None = None  # whose lease it needs; by default the store's present one
     spent: Sequence[Spent] = ()  # added to what is there
+    blobs: Sequence[Blob] = ()  # those that may be new, each after those that it refers to
+    uses: Sequence[str] = ()  # the blobs that `events` names
 
 
 class RunFilter(Struct, frozen=True, kw_only=True):
@@ -106,7 +117,7 @@ class Store(Protocol):
         """Write it all, durably, or nothing.
 
         Raises Conflict when its `seq`, its session's name or its receipt's key is taken, or when its
-        session has been erased. Raises LeaseLost, and is another `worker` by then.
+        session or a blob that it uses has been erased. Raises LeaseLost, and is another `worker` by then.
         """
 
     def listen(self, changed: Callable[[str], None]) -> None:
@@ -114,6 +125,17 @@ class Store(Protocol):
 
     async def read(self, session_id: str, first: int = 1, last: int | None = None) -> list[bytes]:
         """The `events` of those commits, in order."""
+
+    async def known_blobs(self, ids: Sequence[str]) -> set[str]:
+        """Those of them that are stored."""
+
+    async def read_blob(self, blob_id: str) -> bytes | None: ...
+
+    async def read_chain(self, link: str) -> list[bytes]:
+        """The content of each item, from the first link to that one."""
+
+    async def sweep_blobs(self) -> None:
+        """Delete those that erased sessions have left unused. Erasing and pruning end with this."""
 
     async def find_session(self, owner: str, preset: str, name: str) -> SessionRow | None: ...
 

@@ -34,6 +34,7 @@ class RunStarted(_Event, frozen=True, kw_only=True):
     structured: bool = False  # its answer is JSON that fits the preset's `outputSchema`
     draft: bool = False  # its revision is text that was never saved
     retries: str | None = None  # the failed run that this one takes up
+    blobs: tuple[str, ...] = ()  # only as stored: for `instructions` and each variable, its blob or ""
 
 
 class MessageAdded(_Event, frozen=True):
@@ -46,6 +47,12 @@ class UserNamed(_Event, frozen=True):
     """The session's first user, named by a message that started no run of its own, such as `/approve`."""
 
     user: str
+
+
+class HistoryBrought(_Event, frozen=True):
+    """Only as stored: it stands for a MessageAdded for each item of the chain that ends in that link."""
+
+    link: str
 
 
 class CommandGiven(_Event, frozen=True):
@@ -237,6 +244,7 @@ Event = (
     RunStarted
     | MessageAdded
     | UserNamed
+    | HistoryBrought
     | CommandGiven
     | ContextReset
     | Told

@@ -15,6 +15,7 @@ from presetd.runs import report
 from presetd.runs.agent import Agent
 from presetd.runs.hold import Hold
 from presetd.runs.model_settings import for_model, is_sent, remember_refused, without_refused
+from presetd.runs.packing import Unpacker
 from presetd.runs.retry_rule import Again, GiveUp, after_failure
 from presetd.settings import ModelSettings
 from presetd.views import Boundary
@@ -37,7 +38,7 @@ class Generation:
         self._settings = ModelSettings()  # what was sent last
 
     async def complete(self, request: Request) -> Reply | GiveUp:
-        retries = 0
+        request, retries = await Unpacker(self._hold.log.store).request(request), 0
         while True:
             try:
                 return await self._attempt(request)

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-import msgspec
 from msgspec.structs import replace
 
 from presetd import events as e
-from presetd.contracts.store import Commit, Receipt, RunRow, SessionRow, Store
+from presetd.contracts.store import Receipt, RunRow, SessionRow, Store
 from presetd.errors import Conflict, LeaseLost, StoreError
 from presetd.events.session import SessionState
 from presetd.events.turn import Change
 from presetd.ids import new_id
 from presetd.messages import Channel
+from presetd.runs.packing import Erased, Unpacker, decode_entries, packed
 from presetd.runs.spending import spent_in
 
 T = TypeVar("T")
@@ -23,11 +23,9 @@ Observe = Callable[["SessionLog", list[e.Entry]], None]
 MOST_CONFLICTS = 100
 # A long session stays in memory between its messages, or each would pay for reading all before it.
 FEWEST_KEPT_ENTRIES = 200
-MOST_KEPT_BYTES = 16 * 1024 * 1024  # as stored
+MOST_KEPT_BYTES = 16 * 1024 * 1024
 KEPT_SECONDS = 600
 _MOVES = (e.RunStarted, e.RunWaiting, e.RunResumed, e.RunEnded)
-
-decode_entries = msgspec.json.Decoder(list[e.Entry]).decode
 
 
 class SessionLog:
@@ -36,7 +34,7 @@ class SessionLog:
         self.store = store
         self.row = row
         self.entries: list[e.Entry] = []  # the committed ones
-        self.size = 0  # their bytes, as stored
+        self.size = 0  # about how many bytes they hold
         self.starts: dict[str, int] = {}  # where in them each run starts
         self.state = SessionState()  # ahead of `entries` while a write is under way
         self.live: list[e.Shown] = []  # text that readers have, and the store doesn't yet
@@ -51,7 +49,7 @@ class SessionLog:
     async def write(self, step: Callable[[Change], T], receipt: Receipt | None = None) -> T:
         """Commit what `step` emits, or nothing if it raises. It runs again if another process wrote first.
 
-        Raises Conflict when the session was erased, or its name or the receipt is taken.
+        Raises Conflict when the session or a blob it uses was erased, or its name or the receipt is taken.
         """
         async with self._lock:
             for _ in range(MOST_CONFLICTS):
@@ -109,15 +107,15 @@ class SessionLog:
             if not change.entries:
                 return result
             receipt = receipt and replace(receipt, run_id=change.entries[-1].run)
-            events = msgspec.json.encode(change.entries)
             rows, worker, spent = self._rows(change), self.store.worker, spent_in(change, self.row.preset)
             session = replace(self.row, user=self.state.user)
-            await self.store.append(Commit(session, self._seq + 1, events, rows, receipt, worker, spent))
+            commit, size = await packed(self.store, session, self._seq + 1, change.entries)
+            await self.store.append(replace(commit, runs=rows, receipt=receipt, worker=worker, spent=spent))
         except BaseException:
             if change.entries:
                 self.state = SessionState(self.entries)
             raise
-        self._took([events], change.entries)
+        self._took(1, size, change.entries)
         self._observe(self, change.entries)
         return result
 
@@ -144,17 +142,21 @@ class SessionLog:
 
     async def _catch_up(self) -> bool:
         commits = await self.store.read(self.row.id, self._seq + 1)
-        entries = [entry for commit in commits for entry in decode_entries(commit)]
+        unpacker = Unpacker(self.store)
+        try:
+            entries = await unpacker.session([x for commit in commits for x in decode_entries(commit)])
+        except Erased:
+            return False
         for entry in entries:
             self.state.apply(entry)
         if commits:
-            self._took(commits, entries)
+            self._took(len(commits), sum(map(len, commits)) + unpacker.size, entries)
             self._observe(self, [])  # the process that wrote them has counted them
         return bool(commits)
 
-    def _took(self, commits: list[bytes], entries: list[e.Entry]) -> None:
-        self._seq += len(commits)
-        self.size += sum(map(len, commits))
+    def _took(self, commits: int, size: int, entries: list[e.Entry]) -> None:
+        self._seq += commits
+        self.size += size
         self.failure = None
         for index, entry in enumerate(entries, len(self.entries)):
             self.starts.setdefault(entry.run, index)

@@ -5,7 +5,8 @@ from presetd.contracts.store import RunRow, Store
 from presetd.errors import Refusal
 from presetd.events.run import RunState, moment
 from presetd.messages import AssistantMessage, Usage, UserMessage
-from presetd.runs.log import SessionLog, decode_entries
+from presetd.runs.log import SessionLog
+from presetd.runs.packing import Erased, Unpacker, decode_entries
 from presetd.views import Attached, Transcript, TranscriptMessage
 
 
@@ -17,10 +18,14 @@ def no_such_session() -> Refusal:
     return Refusal(404, "session_not_found", "There is no such session.")
 
 
-async def entries_of(store: Store, row: RunRow) -> list[e.Entry]:
-    """A run's own entries, read without the rest of its session."""
+async def entries_of(store: Store, row: RunRow, *, history: bool = False) -> list[e.Entry]:
+    """A run's own entries, read without the rest of its session. `history` adds what its caller brought."""
     commits = await store.read(row.session.id, row.first_seq, row.last_seq)
-    return [entry for commit in commits for entry in decode_entries(commit) if entry.run == row.id]
+    own = [entry for commit in commits for entry in decode_entries(commit) if entry.run == row.id]
+    try:
+        return await Unpacker(store).entries(own, history=history)
+    except Erased:
+        raise no_such_run() from None
 
 
 def fold(entries: list[e.Entry]) -> RunState:

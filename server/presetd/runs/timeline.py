@@ -17,6 +17,7 @@ from presetd.messages import AssistantMessage, ToolChoice, Usage, UserMessage
 from presetd.runs.agent import Agents
 from presetd.runs.log import SessionLog
 from presetd.runs.model_settings import for_model, without_refused
+from presetd.runs.packing import Unpacker
 from presetd.runs.reading import fold
 from presetd.views import Attached, Call, Retry, Run
 
@@ -178,7 +179,7 @@ async def sent_in_round(agents: Agents, log: SessionLog, run_id: str, number: in
     start, stop = [*starts, len(entries)][number - 1 : number + 1]
     summaries = [entries[i] for i, event in own if start < i < stop and isinstance(event, e.Compacted)]
     turn = Turn(Change(SessionState(entries[: start + 1] + summaries)), run_id)
-    request = agent.request(turn)
+    request = await Unpacker(log.store).request(agent.request(turn))
 
     fallbacks = dict(turn.run.fallbacks)
     for event in (event for index, event in own if start < index < stop):

@@ -20,7 +20,7 @@ def _tables(connection: sqlite3.Connection) -> dict[str, list[str]]:
     """The columns of each table. A table comes after those that it refers to."""
     db = Database(connection)
     names = [name for name in db.table_names() if not name.startswith(("_", "sqlite_"))]
-    parents = {name: [key.other_table for key in db.table(name).foreign_keys] for name in names}
+    parents = {name: {key.other_table for key in db.table(name).foreign_keys} - {name} for name in names}
     return {name: list(db.table(name).columns_dict) for name in TopologicalSorter(parents).static_order()}
 
 
@@ -69,15 +69,13 @@ async def _fill(source: sqlite3.Connection, target: asyncpg.Connection) -> dict[
 
 
 async def postgres_to_sqlite(url: str, path: Path) -> None:
-    """One snapshot, into an empty file."""
+    """One snapshot, into an empty file of the same format, so it can be made before an upgrade."""
     async with _connected(url, "read") as source, source.transaction(isolation="repeatable_read"):
         version = await postgres_schema.version_of(source)
         if not version:
             raise StoreError("No presetd has used that PostgreSQL database.")
-        if version < len(postgres_schema.MIGRATIONS):
-            raise StoreError("An older release wrote the database. Back it up with that, or with pg_dump.")
         with closing(sqlite3.connect(path, isolation_level=None)) as target:
-            sqlite_schema.migrate(Database(target))
+            sqlite_schema.migrate(Database(target), version)
             tables = _tables(target)
             target.execute("begin")
             for name, columns in tables.items():

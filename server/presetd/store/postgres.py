@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class PostgresStore(SqlStore):
+    _SWEEP_LOCK = (("select pg_advisory_xact_lock(?)", [int.from_bytes(b"blobs")]),)
+
     def __init__(self, pool: Pool, lease: Lease, notices: Notices, closing: AsyncExitStack) -> None:
         super().__init__()
         self._pool, self._lease, self._notices, self._closing = pool, lease, notices, closing

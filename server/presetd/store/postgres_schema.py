@@ -64,6 +64,22 @@ MIGRATIONS = [
         renewed_at timestamptz not null, seconds float8 not null
     );
     """,
+    """
+    create table blobs (
+        id text collate "C" primary key, earlier text collate "C" references blobs,
+        item text collate "C" references blobs, content bytea not null
+    );
+    create index blobs_by_earlier on blobs (earlier) where earlier is not null;
+    create index blobs_by_item on blobs (item) where item is not null;
+    create table blob_uses (
+        session_id text collate "C" references sessions on delete set null,
+        blob text collate "C" not null references blobs,
+        unique (session_id, blob)
+    );
+    create index blob_uses_by_blob on blob_uses (blob);
+    -- Logical replication refuses to change a table that has no primary key.
+    alter table blob_uses replica identity full;
+    """,
 ]
 
 

@@ -14,9 +14,10 @@ log = logging.getLogger(__name__)
 
 
 async def keep_only(store: Store, days: int | None) -> None:
-    while days:
+    while True:
         try:
-            if erased := await store.prune(time.time() - days * DAY_SECONDS):
+            await store.sweep_blobs()  # what an interrupted erasure has left
+            if days and (erased := await store.prune(time.time() - days * DAY_SECONDS)):
                 log.info("Sessions erased by --retention-days %d: %d.", days, erased)
         except StoreError as error:
             log.error("Old sessions can't be erased for now. %s", error)

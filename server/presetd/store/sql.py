@@ -10,12 +10,14 @@ import msgspec
 from msgspec.structs import astuple
 
 from presetd.contracts.store import Commit, Key, Receipt, RunFilter, RunRow, SessionRow, Spent, Ticket
-from presetd.errors import Refusal
+from presetd.errors import Conflict, Refusal, StoreError
+from presetd.store import blobs
 
-Statement = tuple[str, Sequence[object]]
+Statement = blobs.Statement
 
 NEWER_RELEASE = "The database was written by a newer release of presetd. Upgrade presetd to open it."
 PRUNED_AT_ONCE = 100
+MOST_SWEEP_CONFLICTS = 100
 # Far below a day, the shortest retention, so that no server prunes a revision that another is about to use.
 REVISION_FRESH_SECONDS = 3600
 MOST_FRESH_REVISIONS = 4096
@@ -71,6 +73,8 @@ def statements_of(commit: Commit) -> list[Statement]:
         sql = "update sessions set changed_at = ?, end_user = ? where id = ?"
         statements.append((sql, (now, session.user, session.id)))
     statements.append(("insert into commits values (?, ?, ?)", (session.id, commit.seq, commit.events)))
+    if commit.uses:
+        statements += blobs.adding(commit)
     for run in commit.runs:
         fields = (*astuple(run)[2:8], int(run.undecided), run.revision)
         statements.append((_PUT_RUN, (run.id, session.id, session.owner, session.preset, *fields)))
@@ -84,6 +88,7 @@ class SqlStore(ABC):
     """A database adds its way to read and to write, and its way to tell which servers live."""
 
     _NO_INDEX = ""  # in front of a column, keeps a planner that has no statistics from its index
+    _SWEEP_LOCK: Sequence[Statement] = ()  # two sweeps at once would each leave a shared blob to the other
 
     def __init__(self) -> None:
         self._revisions_put: dict[str, float] = {}
@@ -112,6 +117,35 @@ class SqlStore(ABC):
         sql = "select events from commits where session_id = ? and seq between ? and ? order by seq"
         return [row[0] for row in await self._select(sql, session_id, first, last or 2**62)]
 
+    async def known_blobs(self, ids: Sequence[str]) -> set[str]:
+        known: set[str] = set()
+        for batch in blobs.batches(ids):
+            rows = await self._select(f"select id from blobs where id in ({blobs.marks(batch)})", *batch)
+            known.update(row[0] for row in rows)
+        return known
+
+    async def read_blob(self, blob_id: str) -> bytes | None:
+        rows = await self._select("select content from blobs where id = ?", blob_id)
+        return next((row[0] for row in rows), None)
+
+    async def read_chain(self, link: str) -> list[bytes]:
+        return [row[0] for row in await self._select(blobs.CHAIN, link)]
+
+    async def sweep_blobs(self) -> None:
+        if await self._sweep():
+            await self._erased(None)
+
+    async def _sweep(self) -> bool:
+        swept, conflicts = False, 0
+        while released := await self._select(blobs.RELEASED):
+            try:
+                await self._transact([*self._SWEEP_LOCK, *blobs.sweeping(released)])
+                swept = True
+            except Conflict:  # a commit has just used one of them again
+                if (conflicts := conflicts + 1) > MOST_SWEEP_CONFLICTS:
+                    raise StoreError("Unused files and messages can't be deleted just now.") from None
+        return swept
+
     async def find_session(self, owner: str, preset: str, name: str) -> SessionRow | None:
         sql = """select id, owner, preset, name, end_user from sessions
             where owner = ? and preset = ? and name = ?"""
@@ -119,6 +153,7 @@ class SqlStore(ABC):
 
     async def erase_session(self, session_id: str) -> None:
         await self._execute("delete from sessions where id = ?", session_id)
+        await self._sweep()
         await self._erased(session_id)
 
     async def prune(self, before: float) -> int:
@@ -133,6 +168,7 @@ class SqlStore(ABC):
         erased = 0
         while count := await self._execute(sessions, before, before, PRUNED_AT_ONCE):
             erased += count
+        await self._sweep()
         await self._execute(receipts, before)
         await self._execute(revisions, before)
         await self._drop_expired_tickets()

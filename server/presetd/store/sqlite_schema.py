@@ -61,8 +61,28 @@ def m001_tables(db: Database) -> None:
         db.execute(statement)
 
 
-def migrate(db: Database) -> None:
+@migrations()
+def m002_blobs(db: Database) -> None:
+    for statement in (
+        """create table blobs (
+            id text primary key, earlier text references blobs, item text references blobs,
+            content blob not null
+        )""",
+        "create index blobs_by_earlier on blobs (earlier) where earlier is not null",
+        "create index blobs_by_item on blobs (item) where item is not null",
+        """create table blob_uses (
+            session_id text references sessions on delete set null, blob text not null references blobs,
+            unique (session_id, blob)
+        )""",
+        "create index blob_uses_by_blob on blob_uses (blob)",
+    ):
+        db.execute(statement)
+
+
+def migrate(db: Database, version: int | None = None) -> None:
+    """With `version`, only that many migrations. PostgreSQL's are numbered alike."""
     known = {migration.name for migration in migrations._migrations}
     if any(applied.name not in known for applied in migrations.applied(db)):
         raise StoreError(NEWER_RELEASE)
-    migrations.apply(db)
+    later = migrations._migrations[version:] if version else []
+    migrations.apply(db, stop_before=[migration.name for migration in later])

@@ -49,7 +49,7 @@ async def list_summaries(request: Request) -> Response[Any]:
 @get("/admin/api/runs/{id:str}", roles=EDITORS)
 async def get_timeline(request: Request) -> Response[Any]:
     row = await run_of(request, request.path_params["id"])
-    return json(timeline(row.session, await entries_of(services(request).runs.store, row)))
+    return json(timeline(row.session, await entries_of(services(request).runs.store, row, history=True)))
 
 
 @get("/admin/api/runs/{id:str}/requests/{round:int}", roles=EDITORS)
