@@ -3,7 +3,8 @@ from urllib.parse import quote
 import pytest
 
 from presetd.errors import UnsetVariable
-from presetd.substitution import Secrets, expand, fill
+from presetd.redaction import Secrets
+from presetd.substitution import expand, fill
 
 
 @pytest.fixture(autouse=True)
@@ -61,8 +62,8 @@ def test_a_secret_is_blanked_as_text_json_and_url(spelling):
 
 
 def test_a_secret_that_is_part_of_the_marker_leaves_it_whole(monkeypatch):
-    monkeypatch.setenv("WEAK", "secret")
-    assert Secrets(["${KEY}", "${WEAK}"]).blank('se"cret/1 or secret') == "[secret] or [secret]"
+    monkeypatch.setenv("WEAK_KEY", "secret")
+    assert Secrets(["${KEY}", "${WEAK_KEY}"]).blank('se"cret/1 or secret') == "[secret] or [secret]"
 
 
 def test_nothing_else_is_blanked():

@@ -28,6 +28,7 @@ StopReason = Literal[
     "quota",
     "empty_answer",
     "deadline",
+    "misconfigured",
     "internal_error",
     "cancelled",
 ]

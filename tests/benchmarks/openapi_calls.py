@@ -23,7 +23,7 @@ from jsonschema import Draft202012Validator
 from presetd.contracts.tool import CallContext
 from presetd.errors import ToolError
 from presetd.messages import ToolCall
-from presetd.substitution import Secrets
+from presetd.redaction import Secrets
 from presetd.tools.entry import Site
 from presetd.tools.openapi.entry import OpenApi
 from presetd.tools.source import ToolSource

@@ -1,8 +1,9 @@
+import json
+
 import pytest
 
 from presetd.errors import Refusal
 from presetd.presets.checker import check, restore
-from presetd.tools.entry import Site
 from tests.presets.files import MODELS, SITE, http, places, problem, report, served
 
 TOOLS = f"notes: {{use: files, root: ../notes}}\nerp: {http()}\nfinder: tool_registry\n"
@@ -113,8 +114,30 @@ def test_a_stored_revision_is_built_again_without_the_files(text):
     assert restore("clerk", preset.sources, SITE) == preset
 
 
-def test_a_stored_revision_that_is_unsafe_on_this_site_is_refused():
-    preset = served("tools: [notes]", tools=TOOLS)
-    with pytest.raises(Refusal, match="root") as refusal:
-        restore("clerk", preset.sources, Site(SITE.folder, (SITE.folder.parent / "notes" / ".env",)))
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {"text": "tools: [{use: clock, fixed: {timezone: '${ZONE}'}}]"},
+        {"text": "tools: [time]", "tools": {"time": {"use": "clock", "fixed": {"zone": "UTC"}}}},
+        {"text": "tools: [clock]\nvariables: {user: a}\nhandlers: [goal, agent_mode]"},
+    ],
+)
+def test_a_stored_revision_loads_in_spite_of_a_check_that_it_fails(stored):
+    sources = json.dumps({"models": {"default": {"provider": "local", "model": "m"}}, **stored}).encode()
+    assert restore("clerk", sources, SITE).tools[0].names() == ["current_time"]
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {"text": "tools: [{use: clock, guard: true}]"},
+        {"text": "tools: [time]", "tools": {"time": {"use": "clock", "approval": "twice"}}},
+        {"text": "tools: [{type: future}]"},
+        {"text": "handlers: [future]"},
+    ],
+)
+def test_a_stored_revision_is_never_built_without_one_of_its_settings(stored):
+    sources = json.dumps({"models": {"default": {"provider": "local", "model": "m"}}, **stored}).encode()
+    with pytest.raises(Refusal) as refusal:
+        restore("clerk", sources, SITE)
     assert refusal.value.status == 503

@@ -159,7 +159,7 @@ def test_the_environment_is_read_in_connection_settings_only_and_never_kept(monk
     monkeypatch.setenv("KEY", "sk-hidden")
     models = MODELS.replace("}", ", apiKey: '${KEY}', headers: {A: '${PRESETD_UNSET:-a} $${B}'}}")
     text = "systemPrompt: ${PRESETD_UNSET}"
-    assert report(text, models=models).problems == []
+    assert [problem.code for problem in report(text, models=models).problems] == ["misplaced-placeholder"]
     preset = served(text, models=models)
     assert preset.models["default"].api_key == "${KEY}"
     assert "sk-hidden" not in repr(preset)

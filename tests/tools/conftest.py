@@ -10,7 +10,7 @@ from presetd.contracts.tool import CallContext
 from presetd.errors import ToolError
 from presetd.messages import ToolCall
 from presetd.presets.checker import check
-from presetd.substitution import Secrets
+from presetd.redaction import Secrets
 from presetd.tools.entry import Site
 from presetd.tools.toolbox import Toolbox
 

@@ -33,7 +33,7 @@ async def test_a_variable_becomes_the_number_that_the_schema_asks_for(bench, ser
     parameters = {"properties": {"n": {"type": "integer"}, "s": {"type": "string"}}}
     await bench.load(service.tool(parameters=parameters, fixed={"n": "{{ user }}", "s": "{{ user }}"}))
     await bench.call("t", user="42")
-    assert "the server sets `n`" in await bench.error("t", user="ann")
+    assert "`fixed` value of `n`" in await bench.error("t", user="ann")
     assert [sent.body for sent in service.requests] == [{"n": 42, "s": "42"}]
 
 
@@ -90,7 +90,9 @@ def test_a_run_fills_it_and_shows_no_value_that_was_dropped(site, provider):
 
 
 def test_an_editor_changes_neither_it_nor_a_variable_that_it_reads(site):
-    site.write("_tools.yaml", {"time": {"use": "clock", "fixed": {"timezone": "{{ zone }}"}}})
+    site.write(
+        "_tools.yaml", {"time": {"use": "clock", "editors": True, "fixed": {"timezone": "{{ zone }}"}}}
+    )
     own = "{use: files, root: ../w, overrides: {read_file: {fixed: {path: '{{ file }}'}}}}"
     saved = f"variables: {{zone: UTC, file: '10', tone: dry}}\ntools:\n- time\n- {own}\n"
     site.write("agent.yaml", saved)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.handlers.requests import tools
-from tests.support.provider import call, say
+from tests.support.provider import say
 
 UNSET = "${NOT_SET_HERE}"
 API = {"type": "openapi", "spec": "api.json", "baseUrl": "http://127.0.0.1:1"}
@@ -26,23 +26,18 @@ def operation(name):
         {"type": "mcp", "url": UNSET},
         {"type": "mcp", "url": "http://127.0.0.1:1", "headers": {"A": UNSET}},
         API | {"spec": UNSET},
+        API | {"headers": {"A": UNSET}},
+        {"type": "http", "name": "t", "url": f"http://127.0.0.1:1/?key={UNSET}"},
+        {"use": "files", "root": UNSET},
         API | {"spec": "http://127.0.0.1:1/api", "headers": {"A": UNSET}},
         API | {"spec": "http://127.0.0.1:1/api", "baseUrl": UNSET},
     ],
 )
-def test_a_variable_that_loading_needs_fails_the_run_by_name(site, entry):
+def test_an_unset_variable_fails_the_run_by_name_before_it_starts(site, entry):
     server = site.serve(tools=[entry])
     run = server.chat("Go", session="s", status=502)
-    assert "NOT_SET_HERE is not set" in run["error"]["message"] and run["stop_reason"] == "provider_error"
+    assert "NOT_SET_HERE is not set" in run["error"]["message"] and run["stop_reason"] == "misconfigured"
     assert server.chat("/new", session="s")["stop_reason"] == "command"
-
-
-def test_a_variable_that_only_a_call_needs_fails_the_run_that_calls(site, provider):
-    site.write("api.json", document(operation("t")))
-    server = site.serve(tools=[API | {"headers": {"A": UNSET}}])
-    provider.script(say("Hello."), call("t"))
-    assert server.chat("Hello")["notes"] == []
-    assert "NOT_SET_HERE is not set" in server.chat("Go", status=502)["error"]["message"]
 
 
 def test_the_next_run_follows_a_changed_document_and_loads_nothing_else_again(site, provider, tmp_path):

@@ -16,7 +16,7 @@ from presetd.presets.marks import named
 from presetd.presets.nodes import Node, Problems
 from presetd.presets.preset import Preset
 from presetd.presets.problems import printable, quoted
-from presetd.substitution import Secrets
+from presetd.redaction import Secrets
 from presetd.texts import counted
 from presetd.tools.entry import Site
 from presetd.tools.files import Files

@@ -17,6 +17,7 @@ class CallContext(Struct, frozen=True):
     seen: Sequence[Seen] = ()  # by this session, oldest first
     session_started_at: float = float("inf")
     run_id: str = ""
+    blank: Callable[[str], str] = str  # takes secrets out, for a tool that cuts its own text into parts
 
 
 class ToolResult(Struct, frozen=True):

@@ -80,16 +80,20 @@ def check(files: Files, site: Site, previous: Report | None = None) -> Report:
 
 
 def restore(preset_id: str, sources: bytes, site: Site) -> Preset:
-    """Build a stored revision again. Raises Refusal if it no longer passes the checker on this site."""
+    """Build a stored revision again.
+
+    It passed the checks of its time, so newer ones don't count. Raises Refusal if a part can't be built.
+    """
     stored = msgspec.json.decode(sources, type=Sources)
     shared = Shared(
         shared_models(Node.of(stored.models), b"", Problems(f"{MODELS}.yaml")),
         shared_tools(Node.of(stored.tools), b"", Problems(f"{TOOLS}.yaml"), site),
     )
-    checked = _check_preset(preset_id, f"{preset_id}.yaml", stored.text.encode(), shared, site)
-    if checked.preset is None:
-        raise broken(preset_id, checked.problems)
-    return replace(checked.preset, sources=sources, revision=revision_of(sources))
+    problems = Problems(f"{preset_id}.yaml")
+    preset = _link(preset_id, stored.text.encode(), shared, site, problems)
+    if preset is None:
+        raise broken(preset_id, sorted(set(problems.found)))
+    return replace(preset, sources=sources, revision=revision_of(sources))
 
 
 def broken(preset_id: str, problems: list[Problem]) -> Refusal:
@@ -161,8 +165,14 @@ def _read_shared(files: Files, models: str, tools: str, site: Site, previous: Re
 
 def _check_preset(preset_id: str, name: str, source: bytes | OSError, shared: Shared, site: Site) -> Checked:
     problems = Problems(name)
-    preset = None
+    preset = _link(preset_id, source, shared, site, problems)
+    return Checked(name, source, None if errors(problems.found) else preset, sorted(set(problems.found)))
+
+
+def _link(
+    preset_id: str, source: bytes | OSError, shared: Shared, site: Site, problems: Problems
+) -> Preset | None:
     with contained(problems, (1, 1)):
         if root := read(source, problems):
-            preset = Linker(text_of(source), shared, site, problems).link(preset_id, root)
-    return Checked(name, source, preset, sorted(set(problems.found)))
+            return Linker(text_of(source), shared, site, problems).link(preset_id, root)
+    return None

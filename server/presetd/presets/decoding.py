@@ -25,6 +25,7 @@ def decode(kind: type[T], node: Node, problems: Problems) -> tuple[T | None, Nod
         return msgspec.convert(node.data(), kind), node
     except msgspec.ValidationError as error:
         refusal = str(error)
+    problems.incomplete = True
 
     # Only a faulty file pays for importing jsonschema.
     from presetd.presets.structure import report

@@ -13,8 +13,8 @@ from presetd.presets.nodes import Node, Place, Problems
 from presetd.presets.problems import quoted
 from presetd.presets.spec import PresetSpec
 from presetd.settings import ModelSettings
+from presetd.substitution import variables_in
 from presetd.tools import BUILT_INS
-from presetd.tools.fixed import variables_in
 from presetd.tools.registry import REGISTRY
 
 CODE = "editor-limit"
@@ -69,18 +69,26 @@ def _defaults(root: Node) -> dict[str, str | None]:
     return spec.defaults() if spec else {}
 
 
-def _tools(before: Node, after: Node, shared: Collection[str]) -> Iterator[tuple[Place, str]]:
+def _tools(before: Node, after: Node, shared: Mapping[str, Node]) -> Iterator[tuple[Place, str]]:
+    listed = {tag_of(item, "use") for item in _items(before)}
     closed = {_meaning(item): item for item in _items(before) if not _is_bare(item, shared)}
     narrowed = {tag_of(item, "use") for item in closed.values()}
     changed = set()
     for item in _items(after):
         if _is_bare(item, shared) and tag_of(item, "use") not in narrowed:
+            use = tag_of(item, "use") or ""
+            if use in shared and use not in listed and shared[use].find("editors").value is not True:
+                yield (
+                    item.at,
+                    f"Only an admin may add {quoted(use)}: _tools.yaml lacks `editors: true` for it.",
+                )
             continue
         if closed.pop(_meaning(item), None) is None:
             changed.add(_label(item))
             message = (
-                f"Only an admin may add or change {_label(item)} in this way. An editor may list entries of "
-                f"_tools.yaml, `{REGISTRY}` and `clock` by name, and change any tool's `{_PROMPT}`."
+                f"Only an admin may add or change {_label(item)} in this way. An editor may list "
+                f"`{REGISTRY}`, `clock` and the shared entries that are open to editors, set `preload`, "
+                f"and change any tool's `{_PROMPT}`."
             )
             yield item.at, message
     for label in dict.fromkeys(map(_label, closed.values())):
@@ -89,7 +97,13 @@ def _tools(before: Node, after: Node, shared: Collection[str]) -> Iterator[tuple
 
 
 def _items(root: Node) -> list[Node]:
-    return [_without_prompts(item) for item in _written_items(root)]
+    return [_without_preload(_without_prompts(item)) for item in _written_items(root)]
+
+
+def _without_preload(item: Node) -> Node:
+    if tag_of(item, "use") != REGISTRY:
+        return item
+    return replace(item, value={key: node for key, node in item.value.items() if key != "preload"})
 
 
 def _written_items(root: Node) -> list[Node]:

@@ -14,7 +14,7 @@ from presetd.presets.entries import handler_name, long_form, read_handler, read_
 from presetd.presets.marks import environment_findings, named, variable_findings
 from presetd.presets.nodes import Node, Place, Problems
 from presetd.presets.preset import Preset
-from presetd.presets.problems import errors, quoted
+from presetd.presets.problems import quoted
 from presetd.presets.shared import Shared
 from presetd.presets.spec import PresetSpec
 from presetd.providers.entry import ModelEntry
@@ -50,6 +50,7 @@ class Linker:
         self.handler_tools: dict[str, str] = {}  # what each is reserved by
 
     def link(self, preset_id: str, root: Node) -> Preset | None:
+        """None if a part can't be built. Whether its problems allow serving it is for the caller to say."""
         spec, node = decode(PresetSpec, root, self.problems)
         if spec is None:
             return None
@@ -79,7 +80,8 @@ class Linker:
         if spec.model_settings.extra:
             self.check_extra(node.find("modelSettings", "extra").place)
 
-        if errors(self.problems.found):
+        built = (len(self.tools), len(self.handlers)) == (len(spec.tools), len(spec.handlers))
+        if self.problems.incomplete or not built or not self.models:
             return None
         sources = msgspec.json.encode(self.sources)
         return Preset(
@@ -115,8 +117,10 @@ class Linker:
         while name in file.entries and name not in self.models:
             entry = file.entries[name]
             self.problems.found += entry.problems.found
+            self.problems.incomplete |= entry.problems.incomplete
             if entry.settings is None:
                 return
+            self.add_shared_findings(name, "_models.yaml", entry.settings, place)
             self.models[name] = entry.settings
             self.sources.models[name] = entry.node.data()
             name = entry.settings.fallback or ""
@@ -185,6 +189,11 @@ class Linker:
         else:
             entry, node = read_tool(item, self.site, self.problems, file.entries)
             self.problems.add_findings(node, variable_findings(entry, self.variables))
+            if entry is not None and (editors := node.get("editors")):
+                message = (
+                    "`editors` works only on an entry of _tools.yaml. Move this tool there, or remove it."
+                )
+                self.problems.add(editors.key_at or editors.at, "unknown-key", message)
             source = None if entry is None else ToolSource(entry)
         if source is None:
             self.all_tools_known = False
@@ -213,6 +222,7 @@ class Linker:
             self.problems.found += self.shared.tools.problems
             return None
         self.problems.found += shared.problems.found
+        self.problems.incomplete |= shared.problems.incomplete
         if shared.settings is not None:
             item = self.without_connection(name, item, shared.settings)
         use, node = decode(SharedUse, item, self.problems)
@@ -221,11 +231,16 @@ class Linker:
         self.sources.tools[name] = shared.node.data()
         source = ToolSource(shared.settings, use)
         self.problems.add_findings(node, [*source.findings(), *variable_findings(use, self.variables)])
+        self.problems.add_findings(node, environment_findings(use))
         self.problems.add_findings(node, fixed_findings(source, source.entry.schemas()))
-        for finding in variable_findings(shared.settings, self.variables):
-            message = f"In {quoted(name)} of _tools.yaml, {finding.message}"
-            self.problems.add(node.find("use").place, finding.code, message, finding.severity)
+        self.add_shared_findings(name, "_tools.yaml", shared.settings, node.find("use").place)
         return source
+
+    def add_shared_findings(self, name: str, file: str, settings: object, place: Place) -> None:
+        """What a shared entry's `{{ name }}`s mean depends on the variables of this preset."""
+        for finding in variable_findings(settings, self.variables):
+            message = f"In {quoted(name)} of {file}, {finding.message}"
+            self.problems.add(place, finding.code, message, finding.severity)
 
     def without_connection(self, name: str, item: Node, entry: ToolEntry) -> Node:
         keys = {field.encode_name for field in fields(entry)} - _SHARED_USE_KEYS

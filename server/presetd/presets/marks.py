@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import Any, get_args
 
@@ -10,15 +10,28 @@ from msgspec import Struct
 from msgspec.structs import fields
 
 from presetd.presets.nodes import KeyPath
-from presetd.presets.problems import quoted
-from presetd.presets.spec import SERVER_VARIABLES
+from presetd.presets.problems import Severity, quoted
+from presetd.presets.spec import SERVER_VARIABLES, PresetSpec
+from presetd.providers.entry import ModelEntry
 from presetd.settings import Finding, Names, Reads
 from presetd.substitution import ENVIRONMENT, VARIABLE
+from presetd.tools.entry import Policy
 
 Mark = Reads | Names
 
 # `headers` and `env` hold ordinary values too, so the name decides what counts as a key.
 _CREDENTIAL = re.compile(r"(authorization|auth|key|token|secret|password|cookie)$", re.IGNORECASE)
+
+_ENVIRONMENT_WORKS = (
+    "The environment is read only in a connection's settings, such as `url`, `headers` and `apiKey`. "
+    "Write the value itself, or use a variable."
+)
+_VARIABLES_WORK = (
+    "Variables work in prompts, `fixed` and `root`, and in an HTTP or OpenAPI tool's URL and `headers`. "
+    "All users share the connection to a model or an MCP server."
+)
+_PROSE = {"description", "examples", "aiContextToolPrompt"}
+_PROSE_IN_A_SCHEMA = {"title", "description", "examples", "example", "default", "$comment"}
 
 
 def _marks_in(annotation: Any) -> tuple[Mark, ...]:
@@ -32,19 +45,33 @@ def _fields(kind: type[Struct]) -> list[tuple[str, str, tuple[Mark, ...]]]:
     return [(field.name, field.encode_name, _marks_in(field.type)) for field in fields(kind)]
 
 
-def _marked(
+def _texts(
     value: Any, path: KeyPath = (), marks: tuple[Mark, ...] = ()
-) -> Iterator[tuple[KeyPath, str, Mark]]:
-    """Each text in some settings that has a mark."""
+) -> Iterator[tuple[KeyPath, str, tuple[Mark, ...]]]:
+    """Each text in some settings, with its marks."""
     if isinstance(value, str):
-        yield from ((path, value, mark) for mark in marks)
+        yield path, value, marks
     elif isinstance(value, Struct):
         for name, key, own in _fields(type(value)):
-            yield from _marked(getattr(value, name), (*path, key), own)
+            if not (isinstance(value, PresetSpec) and name in ("tools", "handlers")):  # read one by one
+                yield from _texts(getattr(value, name), (*path, key), own)
     elif isinstance(value, dict | list | tuple):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if marks or isinstance(item, Struct):
-                yield from _marked(item, (*path, step), marks)
+            yield from _texts(item, (*path, step), marks)
+
+
+def _marked(settings: object) -> Iterator[tuple[KeyPath, str, Mark]]:
+    return ((path, text, mark) for path, text, marks in _texts(settings) for mark in marks)
+
+
+def needed_environment(settings: Iterable[object], *more: str) -> list[str]:
+    """The `${NAME}`s without a default that some settings, and `more` texts, read."""
+    marked = _marked(list(settings))
+    texts = [text for _, text, mark in marked if isinstance(mark, Reads) and mark.environment]
+    matches = (match for text in (*texts, *more) for match in ENVIRONMENT.finditer(text))
+    return list(
+        dict.fromkeys(match["name"] for match in matches if match["name"] and match["default"] is None)
+    )
 
 
 def named(settings: object, kind: str) -> list[tuple[KeyPath, str]]:
@@ -56,7 +83,36 @@ def named(settings: object, kind: str) -> list[tuple[KeyPath, str]]:
     ]
 
 
+def _misplaced(settings: object, declared: Collection[str] | None) -> Iterator[Finding]:
+    """With None, the placeholders that are such in any preset. Otherwise the declared variables."""
+    for path, text, marks in _texts(settings):
+        if "{" not in text:
+            continue
+        reads = next((mark for mark in marks if isinstance(mark, Reads)), Reads())
+        found: dict[str, str] = {}
+        if declared is None and not reads.environment:
+            found |= {match[0]: _ENVIRONMENT_WORKS for match in ENVIRONMENT.finditer(text) if match["name"]}
+        for match in () if reads.variables else VARIABLE.finditer(text):
+            # Braces in a key or an address are never meant as text.
+            always = reads.secret or match["variable"] in SERVER_VARIABLES
+            if always if declared is None else not always and match["variable"] in declared:
+                found[match[0]] = _VARIABLES_WORK
+        for placeholder, advice in found.items():
+            message = f"{quoted(placeholder)} is not filled in here, so it would stay as typed. {advice}"
+            yield Finding(path, "misplaced-placeholder", message, _severity(settings, path))
+
+
+def _severity(settings: object, path: KeyPath) -> Severity:
+    if not isinstance(settings, Policy):
+        is_model = isinstance(settings, ModelEntry) or path[0] in ("model", "modelSettings")
+        return "error" if is_model else "warning"
+    key, *inner = path[2:] if path[0] == "overrides" else path
+    is_prose = key in _PROSE or (key == "parameters" and not _PROSE_IN_A_SCHEMA.isdisjoint(inner))
+    return "warning" if is_prose else "error"
+
+
 def environment_findings(settings: object) -> Iterator[Finding]:
+    yield from _misplaced(settings, None)
     for path, text, mark in _marked(settings):
         if not (isinstance(mark, Reads) and mark.environment):
             continue
@@ -64,8 +120,8 @@ def environment_findings(settings: object) -> Iterator[Finding]:
         for match in references:
             if match["default"] is None and not os.environ.get(match["name"]):
                 message = (
-                    f"The environment variable {match['name']} is not set here, and a run that needs it "
-                    "will fail. Set it, or add it to .env."
+                    f"The environment variable {match['name']} is not set here, so runs will fail. "
+                    "Set it, or add it to .env."
                 )
                 yield Finding(path, "unset-variable", message, "warning")
         key = str(path[-1])
@@ -86,12 +142,15 @@ def environment_findings(settings: object) -> Iterator[Finding]:
 
 
 def variable_findings(settings: object, declared: Collection[str]) -> Iterator[Finding]:
+    if declared:
+        yield from _misplaced(settings, declared)
     for path, text, mark in _marked(settings):
         if isinstance(mark, Reads) and mark.variables:
             for name in dict.fromkeys(match["variable"] for match in VARIABLE.finditer(text)):
                 if name not in declared and name not in SERVER_VARIABLES:
+                    harm = "calls are refused" if mark.environment else "it stays as typed"
                     message = (
-                        f"{quoted('{{ ' + name + ' }}')} is not declared, so it stays as typed. "
+                        f"{quoted('{{ ' + name + ' }}')} is not declared, so {harm}. "
                         f"Add {quoted(name)} under `variables`."
                     )
                     yield Finding(path, "undeclared-variable", message, "warning")

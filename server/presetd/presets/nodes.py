@@ -78,6 +78,7 @@ class Problems:
     def __init__(self, file: str, found: Iterable[Problem] = ()) -> None:
         self.file = printable(file)
         self.found = list(found)
+        self.incomplete = False  # some settings could not be decoded, so what was built lacks them
 
     def add(self, place: Place, code: str, message: str, severity: Severity = "error") -> None:
         self.found.append(Problem(self.file, *place, severity, code, printable(message)))

@@ -77,6 +77,7 @@ class _Page:
         first, *others = (self.definitions[name]["properties"] for name in tools)
         common = {key: each for key, each in first.items() if all(key in keys for keys in others)}
         yield f"### {_COMMON}"
+        common["editors"] = first["editors"]  # a use of a shared entry is the one that lacks it
         yield from self.table({"properties": common}, {})
         for name in tools:
             yield from self.section(name, common)

@@ -33,6 +33,8 @@ def schemas() -> dict[str, Schema]:
     preset = definitions.pop("PresetSpec")
     preset["properties"]["handlers"]["items"] = _handler(definitions)
     preset["properties"]["tools"]["items"] = _tool(definitions, shared=True)
+    for kind in tools:
+        del definitions[kind.__name__]["properties"]["editors"]
     shared_tools = _definitions(tools)
     return {
         "preset.schema.json": _file("presetd preset", preset, definitions),

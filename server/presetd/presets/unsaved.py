@@ -6,7 +6,7 @@ from presetd.presets.folder import Snapshot
 from presetd.presets.preset import Preset
 from presetd.tools.entry import Policy, ToolEntry
 
-_POLICY = {*Policy.__struct_fields__, "overrides", "include", "exclude"}
+_POLICY = {*Policy.__struct_fields__, "overrides", "include", "exclude", "editors"}
 
 
 def loadable(draft: Preset, folder: Snapshot) -> Preset:

@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from presetd.providers.table import PROVIDERS, Api, Name, Row
 from presetd.settings import Finding, Reads, Settings, form_field
+from presetd.substitution import labelled
 
 _ENVIRONMENT = Reads(environment=True)
 _SECRET = Reads(environment=True, secret=True)
@@ -127,5 +128,5 @@ class ModelEntry(Settings, kw_only=True, frozen=True):
             yield Finding(("provider",), "unset-variable", message, "warning")
 
     def secrets(self) -> list[str]:
-        """The settings, unresolved, whose `${NAME}`s are secrets."""
-        return [self.key, *self.headers.values()]
+        """The settings, unresolved, whose `${NAME}`s may be secrets."""
+        return [f"apiKey: {self.key}", self.base_url or "", *labelled(self.headers.items())]

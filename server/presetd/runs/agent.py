@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from datetime import date
 from typing import Any
 from weakref import WeakValueDictionary
@@ -19,11 +20,13 @@ from presetd.events.turn import Turn
 from presetd.messages import Request
 from presetd.presets.catalogue import Catalogue
 from presetd.presets.checker import restore
+from presetd.presets.marks import needed_environment
 from presetd.presets.preset import Preset
 from presetd.presets.problems import printable
 from presetd.providers import connect
+from presetd.redaction import Secrets
 from presetd.runs.output import Output
-from presetd.substitution import Secrets, fill
+from presetd.substitution import fill
 from presetd.tools.arguments import Arguments
 from presetd.tools.entry import Site
 from presetd.tools.registry import ToolRegistry
@@ -58,6 +61,10 @@ class Agent:
             for tool in handler.tools
         }
         self.commands = {word: handler for handler in self.handlers for word in handler.commands}
+        self.needed_by_models = needed_environment(
+            preset.models.values(), *(m.key for m in preset.models.values())
+        )
+        self.needed_by_tools = needed_environment(source.entry for source in preset.tools)
         self._site, self._http = site, http
         self._loading: asyncio.Task[Toolbox] | None = None
 
@@ -81,6 +88,13 @@ class Agent:
         if toolbox.registry and self._serving:
             toolbox.registry.search.prepare()
         return toolbox
+
+    def obstacle(self, run: RunState) -> str | None:
+        """What is wrong with the settings, found before the run asks a model or calls a tool."""
+        for name in (*self.needed_by_models, *self.needed_by_tools):
+            if not os.environ.get(name):
+                return str(UnsetVariable(name))
+        return self.toolbox.obstacle(self.variables(run))
 
     async def call(self, tool: LoadedTool, arguments: dict[str, Any], context: CallContext) -> ToolResult:
         """The only way in which a run reaches a tool, so that a test case can stand in for it."""
@@ -116,7 +130,7 @@ class Agent:
     def shown_body(self, model: str, request: Request) -> dict[str, Any]:
         """What that model is sent, without secrets. Raises Refusal."""
         try:
-            body: dict[str, Any] = _blanked(self.providers[model].body(request), self.secrets)
+            body: dict[str, Any] = self.secrets.blank_all(self.providers[model].body(request))
         except (GenerationError, UnsetVariable) as error:
             raise Refusal(409, "no_request", f"The request can't be built. {error}") from None
         return body
@@ -128,14 +142,6 @@ class Agent:
 
         model = answering(self.preset.model, turn.run.fallbacks)
         return Room(self.request(turn), self.preset.models[model].context_window, recap)
-
-
-def _blanked(value: Any, secrets: Secrets) -> Any:
-    if isinstance(value, dict):
-        return {name: _blanked(inner, secrets) for name, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_blanked(inner, secrets) for inner in value]
-    return secrets.blank(value) if isinstance(value, str) else value
 
 
 class Agents:
@@ -176,7 +182,7 @@ class Agents:
         return self._agents.get((preset_id, started.revision, started.plain))
 
     async def of_run(self, preset_id: str, started: RunStarted) -> Agent:
-        """The revision that a run started on. Raises Refusal if it no longer passes the checker."""
+        """The revision that a run started on. Raises Refusal if it can't be built."""
         if agent := self.cached(preset_id, started):
             return agent
         sources = await self._store.get_revision(started.revision)

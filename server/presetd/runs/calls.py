@@ -9,7 +9,8 @@ from presetd import events as e
 from presetd.contracts.tool import CallContext, ToolResult
 from presetd.errors import Refusal, ToolError, UnknownOutcome
 from presetd.events.turn import Turn
-from presetd.messages import ToolCall
+from presetd.messages import ToolCall, ToolMessage
+from presetd.redaction import MARKER
 from presetd.runs import report
 from presetd.runs.agent import Agent
 from presetd.runs.checks import Checks
@@ -55,6 +56,7 @@ def next_calls(turn: Turn, agent: Agent, checks: Checks) -> list[Attempt]:
             continue
         try:
             tool, arguments = checks.resolve(call)
+            _refuse_marker(turn, call, tool)
             held = _missing_approval(turn, call, tool, present)
         except Denied as why:
             _deny(turn, call, str(why))
@@ -96,6 +98,19 @@ def finish_call(turn: Turn, call_id: str, outcome: Outcome, max_retries: int) ->
     else:
         report.call(turn, call_id, str(outcome), "budget_spent")
         turn.emit(e.CallFinished(call_id, "failed", str(outcome)))
+
+
+def _refuse_marker(turn: Turn, call: ToolCall, tool: LoadedTool) -> None:
+    """What was blanked in a result must not be written back in place of the real value."""
+    if tool.effect == "read" or tool.keeps_secrets or MARKER not in call.arguments:
+        return
+    session = turn.session
+    results = (message for message in session.history if isinstance(message, ToolMessage))
+    if any(MARKER in message.text for message in (*session.history[: session.compacted], *results)):
+        raise ToolError(
+            f"Nothing ran: `{MARKER}` stands for a secret that you were not shown, and writing it would "
+            "destroy the real value. Leave that part out, or tell the user."
+        )
 
 
 def _missing_approval(turn: Turn, call: ToolCall, tool: LoadedTool, present: Toolbox | Refusal) -> Approval:
@@ -164,6 +179,7 @@ def _wait_for_approval(turn: Turn, checks: Checks, present: Toolbox | Refusal, c
     for call in calls:
         with suppress(ToolError, Denied):
             tool, _ = checks.resolve(call)
+            _refuse_marker(turn, call, tool)
             needs_approval = _missing_approval(turn, call, tool, present)
             repeated = find_original(turn.run.calls[call.id], tool, ahead)
             ahead.append(turn.run.calls[call.id])

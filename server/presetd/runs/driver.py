@@ -23,6 +23,7 @@ from presetd.runs.recovery import recover
 from presetd.runs.replies import has_usable_end, take_advice, take_reply
 from presetd.runs.retry_rule import GiveUp, back_off
 from presetd.runs.spending import over_quota
+from presetd.validation import without_blocking
 
 log = logging.getLogger(__name__)
 
@@ -61,13 +62,16 @@ class Driver:
         try:
             async with self.hold.deadline(agent.limits.deadline_seconds):
                 await agent.load()
-                step: Step = self._begin
+                run = self.hold.run
+                size = sum(map(len, agent.variables(run).values()))
+                obstacle = await without_blocking(partial(agent.obstacle, run), size)
+                step: Step = partial(self._begin, obstacle)
                 while work := await self.hold.write(partial(self._then_advance, step)):
                     step = await self._perform(work)
         except TimeoutError:
             return partial(time_out, handlers=agent.handlers, seconds=agent.limits.deadline_seconds)
         except UnsetVariable as error:
-            return partial(failed, reason="provider_error", message=str(error))
+            return partial(failed, reason="misconfigured", message=str(error))
         except (Superseded, StoreError):
             raise
         except Exception:
@@ -75,11 +79,11 @@ class Driver:
             return partial(failed, reason="internal_error", message="The server broke. Its log says how.")
         return None
 
-    def _begin(self, turn: Turn) -> None:
+    def _begin(self, obstacle: str | None, turn: Turn) -> None:
         if self.hold.seconds_left() <= 0:
             raise TimeoutError
-        if unset := self._agent.toolbox.unset:
-            fail(turn, self._agent.handlers, "provider_error", unset)
+        if obstacle:
+            fail(turn, self._agent.handlers, "misconfigured", obstacle)
             return
         for note in self._agent.toolbox.notes:
             if note not in turn.run.notes:
@@ -152,10 +156,7 @@ class Driver:
     async def _consult(self, consult: Consult) -> Step:
         agent, request = self._agent, consult.request
         generation = Generation(self.hold, agent, consult.model or agent.preset.model, live=False)
-        try:
-            outcome = await generation.complete(request)
-        except UnsetVariable as error:
-            return partial(Turn.emit, event=e.Consulted(error=str(error)))
+        outcome = await generation.complete(request)
         if isinstance(outcome, Reply):
             return partial(take_advice, agent=agent, generation=generation, request=request, reply=outcome)
 
@@ -189,4 +190,4 @@ class Driver:
 
 def _lack_variable(turn: Turn, agent: Agent, call_id: str, message: str) -> None:
     turn.emit(e.CallFinished(call_id, "failed", message))
-    fail(turn, agent.handlers, "internal_error", message)
+    fail(turn, agent.handlers, "misconfigured", message)

@@ -87,6 +87,7 @@ async def explain(preset: Preset, site: Site, question: Question) -> Explanation
     ]
     if preloaded := turn.run.preloaded:
         notes.append(f"Preloaded for this message: {', '.join(preloaded.tools) or 'no tool'}.")
+    notes += _refusals(agent, turn, question)
     blank = agent.secrets.blank
     return Explanation(
         request=body,
@@ -127,6 +128,19 @@ async def _first_request(
         why = "The server answers this message itself, so the model is sent nothing."
         raise Refusal(409, "no_request", why, param="message")
     return agent, turn, request
+
+
+def _refusals(agent: Agent, turn: Turn, question: Question) -> Iterator[str]:
+    variables = agent.variables(turn.run)
+    needing: dict[str, list[str]] = {}
+    for tool in agent.toolbox.all():
+        for name in tool.own_arguments.lacking(variables):
+            needing.setdefault(name, []).append(tool.name)
+    for name, tools in needing.items():
+        yield f"`{name}` has no value here, so calls of {_some(tools)} would be refused."
+    unknown = dict.fromkeys(_placeholders(agent.preset).keys() - question.variables.keys(), "")
+    if (obstacle := agent.toolbox.obstacle(variables | unknown)) and obstacle not in agent.toolbox.notes:
+        yield f"No run can start with these values. {obstacle}"
 
 
 def _placeholders(preset: Preset) -> dict[str, str]:

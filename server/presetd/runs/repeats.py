@@ -51,7 +51,7 @@ def skip_if_repeated(turn: Turn, agent: Agent, call: Call, tool: LoadedTool) -> 
         f"Do not call it again. Writes made since then: {_listed(since)}. "
         f"The old result, from the earlier call: {original.result}"
     )
-    turn.emit(e.CallFinished(call.id, "skipped", presentable(result, agent.secrets), original.id))
+    turn.emit(e.CallFinished(call.id, "skipped", presentable(result, tool.secrets), original.id))
     note = (
         f"A repeated call of {call.name} was skipped, since a write runs only once with the same arguments. "
         "If the tool changes nothing, give it `effect: read`. If it may run again, add `repeatable: true`."

@@ -80,6 +80,9 @@ class Offer(Struct, frozen=True):
 class ToolEntry(Policy, frozen=True, kw_only=True):
     """Each kind of tool subclasses this, tagged by `type`, or by `use` for a built-in."""
 
+    editors: Annotated[bool, Meta(description="In _tools.yaml: editors may add it to their presets.")] = False
+
+    keeps_secrets: ClassVar[bool] = False  # it makes sure itself that no write replaces a secret
     server_arguments: ClassVar[tuple[str, ...]] = ()  # set by the server, so a model's own are dropped
     takes_any_argument: ClassVar[bool] = False  # a `fixed` name that its schema lacks is sent too
     never_skipped: ClassVar[tuple[str, ...]] = ()  # its tools that only set a state, so a repeat does no harm
@@ -112,8 +115,12 @@ class ToolEntry(Policy, frozen=True, kw_only=True):
         return iter(())
 
     def secrets(self) -> list[str]:
-        """The settings, unresolved, whose `${NAME}`s are secrets."""
+        """The settings, unresolved, whose `${NAME}`s may be secrets."""
         return []
+
+    def needed_variables(self) -> set[str]:
+        """Those that say where its calls go, so that none is made while one has no value."""
+        return set()
 
     async def load(self, site: Site, http: "ClientSession") -> list[Tool]:
         raise NotImplementedError

@@ -1,6 +1,5 @@
 """`use: files`: a folder that the model can read and write."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -11,7 +10,8 @@ from presetd import charsets
 from presetd.contracts.tool import CallContext, Effect, Tool, ToolResult
 from presetd.errors import ToolError, UnsetVariable
 from presetd.settings import Finding, Reads
-from presetd.substitution import expand
+from presetd.substitution import fill, variables_in
+from presetd.tools import roots
 from presetd.tools.entry import Overrides, Site, ToolEntry
 from presetd.tools.folder import Folder
 from presetd.tools.source import override_findings
@@ -48,8 +48,11 @@ class Files(ToolEntry, tag_field="use", tag="files", frozen=True, kw_only=True):
 
     root: Annotated[
         str,
-        Meta(min_length=1, description="The folder. A relative path starts at the presets folder."),
-        Reads(environment=True),
+        Meta(
+            min_length=1,
+            description="The folder, from the presets folder. {{ user }} gives each user their own.",
+        ),
+        Reads(environment=True, variables=True),
     ]
     read_only: Annotated[bool, Meta(description="Leave out `write_file`.")] = False
     encoding: Annotated[
@@ -59,6 +62,7 @@ class Files(ToolEntry, tag_field="use", tag="files", frozen=True, kw_only=True):
     overrides: Overrides = {}
 
     never_skipped: ClassVar[tuple[str, ...]] = ("write_file",)
+    keeps_secrets: ClassVar[bool] = True
 
     def names(self) -> list[str]:
         return [name for name in _TOOLS if not self.read_only or self.default_effect(name) == "read"]
@@ -69,40 +73,25 @@ class Files(ToolEntry, tag_field="use", tag="files", frozen=True, kw_only=True):
     def schemas(self) -> dict[str, dict[str, Any]]:
         return {name: {"properties": _TOOLS[name][1]} for name in self.names()}
 
+    def needed_variables(self) -> set[str]:
+        return variables_in(self.root)
+
     def findings(self, site: Site) -> Iterator[Finding]:
         yield from override_findings(self, self.names())
         if self.encoding and not charsets.codec(self.encoding):
             message = "`encoding` must name a character set, such as windows-1251, iso-8859-2 or shift_jis."
             yield Finding(("encoding",), "invalid-value", message)
+        yield from (Finding(("root",), "invalid-value", fault) for fault in roots.faults(self.root))
         try:
-            self._root(site)
+            roots.top(self.root, site)
         except ToolError as error:
             yield Finding(("root",), "invalid-value", str(error))
         except UnsetVariable:
             pass  # the checker warns of it, and loading checks the root again
 
-    def _root(self, site: Site) -> Path:
-        try:
-            root = (site.folder / Path(expand(self.root)).expanduser()).resolve()
-            is_file = root.is_file()
-        except (OSError, ValueError, RuntimeError) as error:
-            raise ToolError(f"`root` is not a usable path: {error}.") from None
-        if is_file:
-            raise ToolError("`root` is a file. Name a folder.")
-        for path in (site.folder, *site.private):
-            # Where a link lies counts as much as where it leads.
-            places = (Path(os.path.realpath(path)), Path(os.path.realpath(path.parent), path.name))
-            if any(place.is_relative_to(root) for place in places):
-                what = "the presets" if path == site.folder else path.name
-                raise ToolError(
-                    f"`root` holds {what}, which the model must not reach. "
-                    "Give it a folder of its own, such as ../workspace."
-                )
-        return root
-
     async def load(self, site: Site, http: "ClientSession") -> list[Tool]:
         def prepare() -> Path:
-            root = self._root(site)
+            root = roots.top(self.root, site)
             if not self.read_only:
                 root.mkdir(parents=True, exist_ok=True)
             elif not root.is_dir():
@@ -111,15 +100,27 @@ class Files(ToolEntry, tag_field="use", tag="files", frozen=True, kw_only=True):
 
         threads = pool(f"files in {self.root}", 8)
         root = await threads.run(prepare)
-        return [self._tool(name, root, threads) for name in self.names()]
+        return [self._tool(name, root, site, threads) for name in self.names()]
 
-    def _tool(self, name: str, root: Path, threads: Pool) -> Tool:
+    def _folder(self, top: Path, site: Site, context: CallContext) -> Folder:
+        root = roots.below(top, self.root, context.variables, site)
+        if root != top and not root.is_dir():
+            if self.read_only:
+                raise ToolError("There are no files for this conversation: its folder does not exist.")
+            root.mkdir(parents=True, exist_ok=True)
+        name = fill(
+            self.root, {key: roots.folder_name(context.variables[key]) for key in variables_in(self.root)}
+        )
+        return Folder(root, name, charsets.codec(self.encoding), context)
+
+    def _tool(self, name: str, top: Path, site: Site, threads: Pool) -> Tool:
         description, properties, required = _TOOLS[name]
 
         async def run(arguments: dict[str, Any], context: CallContext) -> ToolResult:
-            folder = Folder(root, self.root, charsets.codec(self.encoding), context)
             try:
-                result: ToolResult = await threads.run(lambda: getattr(folder, name)(**arguments))
+                result: ToolResult = await threads.run(
+                    lambda: getattr(self._folder(top, site, context), name)(**arguments)
+                )
                 return result
             except OSError as error:  # its own text would show where the root is
                 raise ToolError(f"{arguments.get('path', '.')}: {error.strerror}.") from None

@@ -1,6 +1,6 @@
 """`fixed`: the arguments that the server sets."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -8,7 +8,7 @@ import msgspec
 
 from presetd.errors import ToolError
 from presetd.settings import Finding
-from presetd.substitution import VARIABLE, fill
+from presetd.substitution import ENVIRONMENT, fill, variables_in
 from presetd.tools.arguments import declared
 from presetd.tools.entry import ToolEntry
 from presetd.tools.source import ToolSource
@@ -27,12 +27,31 @@ class Fixed:
             for name, value in values.items()
             if value is not None and (entry.takes_any_argument or _has(parameters, name))
         }
+        self._needed = entry.needed_variables()
+        self._read = variables_in(self._values)
+
+    def lacking(self, variables: Mapping[str, str]) -> list[str]:
+        """The variables that a call needs and that have no value. In `fixed`, an undeclared name is text."""
+        needed = self._needed | (self._read & variables.keys())
+        return sorted(name for name in needed if not variables.get(name, "").strip())
 
     def values(self, variables: Mapping[str, str]) -> dict[str, Any]:
-        return {name: self._value(name, value, variables) for name, value in self._values.items()}
+        """Raises ToolError for a call that must not be made."""
+        if lacking := self.lacking(variables):
+            raise ToolError(
+                f"Nothing ran: this tool needs a value for `{lacking[0]}`, and the app has given none. "
+                "No argument of yours can fix that, so tell the user."
+            )
+        return {name: self.value(name, variables) for name in self._values}
 
-    def _value(self, name: str, written: Any, variables: Mapping[str, str]) -> Any:
-        value = _filled(written, variables)
+    def varying(self) -> Iterator[tuple[str, set[str], str]]:
+        """Each argument that reads variables, their names, and a text that is equal for equal checks."""
+        for name, written in self._values.items() if self._read else ():
+            if read := variables_in(written):
+                yield name, read, repr((name, written, declared(self._parameters).get(name)))
+
+    def value(self, name: str, variables: Mapping[str, str]) -> Any:
+        value = _filled(self._values[name], variables)
         faults = _faults(self._parameters, name, value)
         if faults and isinstance(value, str):
             # A variable is always text, and the parameter may be a number or a boolean.
@@ -40,45 +59,52 @@ class Fixed:
                 value = msgspec.json.decode(value, type=int | float | bool)
                 faults = _faults(self._parameters, name, value)
         if faults:
-            raise ToolError(
-                f"Nothing ran: the server sets `{name}`, and its value doesn't fit the tool's schema. "
-                "No argument of yours can mend that, so tell the user."
-            )
+            raise ToolError(f"The `fixed` value of `{name}` doesn't fit the tool's schema.")
         return value
-
-
-def variables_in(value: Any) -> set[str]:
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return {name for item in items for name in variables_in(item)}
-    return {match["variable"] for match in VARIABLE.finditer(value)} if isinstance(value, str) else set()
 
 
 def fixed_findings(source: ToolSource, schemas: Mapping[str, dict[str, Any]]) -> Iterator[Finding]:
     """Faults of the last part of `source`: its `shared_use`, or else its entry. `schemas` is by tool."""
-    entry = source.entry
-    reached: dict[tuple[str, ...], tuple[Any, list[str]]] = {}
-    for tool in filter(source.keeps, schemas):
-        for path, policy in source.policies(source.shared_use or entry, tool).items():
-            for name, value in policy.fixed.items():
-                reached.setdefault((*path, "fixed", name), (value, []))[1].append(tool)
-    for path, (value, tools) in reached.items():
-        name = path[-1]
-        having = [tool for tool in tools if _has(schemas[tool], name)]
-        if not having:
+    yield from name_findings(source, schemas)
+    yield from value_findings(source, schemas)
+
+
+def name_findings(source: ToolSource, schemas: Mapping[str, dict[str, Any]]) -> Iterator[Finding]:
+    for path, (_, tools) in _written(source, schemas).items():
+        if not any(_has(schemas[tool], path[-1]) for tool in tools):
             which = f"`{tools[0]}`" if len(tools) == 1 else "any of these tools"
-            message = f"`fixed` names `{name}`, which is no parameter of {which}."
-            if entry.takes_any_argument:
+            message = f"`fixed` names `{path[-1]}`, which is no parameter of {which}."
+            if source.entry.takes_any_argument:
                 message += " It is sent all the same. Check its spelling, or add it to `parameters`."
                 yield Finding(path, "undeclared-argument", message, "warning")
             else:
-                yield Finding(path, "invalid-value", f"{message} Mend or remove it.")
-        elif value is not None and not variables_in(value):
-            for tool in having:
-                if faults := _faults(schemas[tool], name, value):
-                    message = f"The fixed value doesn't fit `{tool}`: {faults[0]}."
-                    yield Finding(path, "invalid-value", message)
-                    break
+                yield Finding(path, "invalid-value", f"{message} Fix or remove it.")
+
+
+def value_findings(source: ToolSource, schemas: Mapping[str, dict[str, Any]]) -> Iterator[Finding]:
+    """A value that reads a variable is checked when a run starts."""
+    for path, (value, tools) in _written(source, schemas).items():
+        if value is None or variables_in(value) or _reads_environment(value):
+            continue
+        for tool in (tool for tool in tools if _has(schemas[tool], path[-1])):
+            if faults := _faults(schemas[tool], path[-1], _filled(value, {})):
+                yield Finding(path, "invalid-value", f"The fixed value doesn't fit `{tool}`: {faults[0]}.")
+                break
+
+
+def _written(source: ToolSource, tools: Iterable[str]) -> dict[tuple[str, ...], tuple[Any, list[str]]]:
+    """Each value by its path, with the tools that it reaches."""
+    reached: dict[tuple[str, ...], tuple[Any, list[str]]] = {}
+    for tool in filter(source.keeps, tools):
+        for path, policy in source.policies(source.shared_use or source.entry, tool).items():
+            for name, value in policy.fixed.items():
+                reached.setdefault((*path, "fixed", name), (value, []))[1].append(tool)
+    return reached
+
+
+def _reads_environment(value: Any) -> bool:
+    """The checker reports that as a misplaced placeholder, which says more than a wrong type."""
+    return isinstance(value, str) and any(match["name"] for match in ENVIRONMENT.finditer(value))
 
 
 def _has(parameters: dict[str, Any], name: str) -> bool:
@@ -101,4 +127,4 @@ def _filled(value: Any, variables: Mapping[str, str]) -> Any:
         return {key: _filled(item, variables) for key, item in value.items()}
     if isinstance(value, list):
         return [_filled(item, variables) for item in value]
-    return fill(value, variables) if isinstance(value, str) else value
+    return fill(value.replace("$${", "${"), variables) if isinstance(value, str) else value

@@ -44,7 +44,7 @@ class Folder:
 
     def read_file(self, path: str, start_line: int = 1, start_column: int = 1) -> ToolResult:
         target = self._inside(path)
-        file = self._read(target, path)
+        file = self._without_secrets(self._read(target, path))
         if file.decoded is None:
             return ToolResult(describe_binary(len(file.data)))
         # JSON Schema counts 2.0 as an integer.
@@ -85,6 +85,8 @@ class Folder:
         """Why replacing the file could lose something that the model doesn't know of."""
         if file.decoded is None or file.decoded.damaged_at is not None:
             return "can't be read whole as text, so replacing it would destroy it. Write to a new file."
+        if self._context.blank(file.text) != file.text:
+            return "holds a secret that you weren't shown, which would be lost. Write to a new file."
         key, version = self._key(target), file.version
         seen = [part for part in self._context.seen if part.file == key]
         current = [part for part in seen if part.version == version]
@@ -108,6 +110,11 @@ class Folder:
             raise ToolError(f"{name} is over {SIZE_LIMIT}.")
         with path.open("rb") as file:
             return TextFile(file.read(status.st_size), self._encoding)
+
+    def _without_secrets(self, file: TextFile) -> TextFile:
+        """Before it is cut into pages or matches, which could each hold a part of one."""
+        shown = self._context.blank(file.text)
+        return file if shown == file.text else TextFile(shown.encode(errors="replace"), "utf-8")
 
     def _key(self, path: Path) -> str:
         return os.fsencode(f"{self._name}/{self._shown(path)}").decode(errors="replace")
@@ -151,7 +158,7 @@ class Folder:
             if not path.is_file():
                 continue
             try:
-                file = self._read(path, name)
+                file = self._without_secrets(self._read(path, name))
             except (OSError, ToolError):
                 skipped.append(name)
                 continue

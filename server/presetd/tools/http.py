@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from presetd.contracts.tool import CallContext, Effect, Tool, ToolResult
 from presetd.settings import Finding, Reads, form_field
-from presetd.substitution import expand
+from presetd.substitution import expand, labelled, variables_in
 from presetd.tools import url
 from presetd.tools.arguments import declared, schema_findings
 from presetd.tools.entry import Site, ToolEntry
@@ -63,7 +63,10 @@ class HttpTool(ToolEntry, tag_field="type", tag="http", frozen=True, kw_only=Tru
         return "read" if self.method.upper() == "GET" else "write"
 
     def secrets(self) -> list[str]:
-        return list(self.headers.values())
+        return [self.url, *labelled(self.headers.items())]
+
+    def needed_variables(self) -> set[str]:
+        return variables_in([self.url, self.headers])
 
     def findings(self, site: Site) -> Iterator[Finding]:
         for fault in schema_findings(self.parameters):

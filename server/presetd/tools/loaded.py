@@ -2,6 +2,7 @@
 
 from presetd.contracts.tool import Tool
 from presetd.messages import ToolSchema
+from presetd.redaction import Secrets
 from presetd.tools.arguments import Arguments
 from presetd.tools.fixed import Fixed
 from presetd.tools.source import Rules
@@ -11,6 +12,8 @@ class LoadedTool(Rules, frozen=True, kw_only=True):
     schema: ToolSchema  # as the model sees it
     arguments: Arguments
     own_arguments: Fixed  # those that the server sets
+    secrets: Secrets  # those that its results must not show
+    keeps_secrets: bool
     tool: Tool  # as its entry gave it, under the name that the files use
 
     @property

@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from presetd.contracts.tool import Tool
 from presetd.errors import TooLarge, UnsetVariable
+from presetd.redaction import Secrets
 from presetd.settings import Finding
 from presetd.tools.entry import Offer, Site
-from presetd.tools.fixed import fixed_findings
+from presetd.tools.fixed import name_findings, value_findings
 from presetd.tools.many import MAX_TOOLS
 from presetd.tools.source import ToolSource
 from presetd.tools.stamps import Stamps, changed
@@ -30,12 +32,17 @@ class Outcome(Struct):
     tools: list[Tool] = []
     findings: list[Finding] = []
     missing: bool = False  # it gave nothing, and another try may do better
-    unset: str = ""  # it is missing for want of a `${NAME}`: why no run can start
+    obstacle: str = ""  # why no run can start: an unset `${NAME}`, or a `fixed` value that doesn't fit
     files: Stamps = {}
 
     def refuse(self, why: str, code: str = NOT_LOADED) -> None:
         self.tools = []
         self.findings.append(Finding((), code, f"Going on without {self.source.label()}: {why}"))
+
+    def block(self, why: str, code: str = NOT_LOADED) -> None:
+        self.tools = []
+        self.obstacle = f"No run can start without {self.source.label()}. {why}"
+        self.findings.append(Finding((), code, self.obstacle))
 
 
 async def outdated(outcomes: Mapping[int, Outcome]) -> list[int]:
@@ -58,8 +65,7 @@ async def load_entry(source: ToolSource, site: Site, http: "ClientSession") -> O
     except TimeoutError:
         why = f"it did not load within {LOAD_SECONDS:g} s."
     except UnsetVariable as error:
-        outcome.unset = f"No run can start without {source.label()}. {error}"
-        outcome.findings.append(Finding((), NOT_LOADED, outcome.unset))
+        outcome.block(str(error))
         return outcome
     except TooLarge as error:
         outcome.refuse(str(error), "too-large")
@@ -78,7 +84,13 @@ async def load_entry(source: ToolSource, site: Site, http: "ClientSession") -> O
 
 def _judge(source: ToolSource, offer: Offer) -> Outcome:
     label = source.label()
-    outcome = Outcome(source, [tool for tool in offer.tools if source.keeps(tool.name)], files=offer.files)
+    blank = Secrets(source.entry.secrets()).blank_all  # a server or a document may quote the key that it got
+    tools = [
+        replace(tool, description=blank(tool.description), parameters=blank(tool.parameters))
+        for tool in offer.tools
+        if source.keeps(tool.name)
+    ]
+    outcome = Outcome(source, tools, files=offer.files)
     for name, why in offer.left_out.items():
         if source.keeps(name):
             message = f"`{name}` of {label} is not offered: {why}"
@@ -96,9 +108,12 @@ def _judge_fixed(outcome: Outcome, offer: Offer) -> Outcome:
     source = outcome.source
     schemas = {tool.name: tool.parameters for tool in offer.tools}
     for part in [source, ToolSource(source.entry)] if source.shared_use else [source]:
-        for finding in fixed_findings(part, schemas):
+        for finding in name_findings(part, schemas):
             if finding.severity == "error" and outcome.tools:
                 outcome.refuse(finding.message, finding.code)
+        for finding in value_findings(part, schemas):
+            if outcome.tools:
+                outcome.block(finding.message, finding.code)
     return outcome
 
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Iterable, Sequence
+import traceback
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -12,7 +13,7 @@ from msgspec.structs import asdict, replace
 from presetd.contracts.tool import CallContext, Tool, ToolResult
 from presetd.errors import ToolError, UnknownOutcome, UnsetVariable
 from presetd.messages import ToolCall, ToolSchema
-from presetd.substitution import Secrets
+from presetd.redaction import Secrets
 from presetd.texts import as_text
 from presetd.tools.arguments import ACTIVE_TOOLS, Arguments
 from presetd.tools.entry import Site
@@ -45,7 +46,6 @@ class Toolbox:
         self.notes: list[str] = []  # for the caller of each run
         self.outcomes: list[Outcome] = []  # one for each entry, with secrets not yet blanked
         self.legal: dict[str, str] = {}  # what the model calls each tool that the files name
-        self.unset = ""  # why no run can start: an entry can't load without a `${NAME}`
         self.lazy = False
         self.registry: Registry | None = None
         self._secrets = secrets
@@ -53,6 +53,7 @@ class Toolbox:
         self._loaded: list[Outcome] = []  # before they are judged together
         self._changing: dict[int, Outcome] = {}  # those of them that each run looks at, by their places
         self._tools: dict[str, LoadedTool] = {}
+        self._varying: dict[object, tuple[LoadedTool, str, set[str]]] = {}  # `fixed` values to check
         self._places: dict[str, int] = {}
         self._always: list[LoadedTool] = []
         self._every_prompt: list[str] = []
@@ -122,7 +123,6 @@ class Toolbox:
             self.notes.append(
                 f"In all, {len(left_out)} tools are not offered. `presetd check --connect` names them."
             )
-        self.unset = next((outcome.unset for outcome in self.outcomes if outcome.unset), "")
         counted = all(outcome.source.entry.known_in_advance for outcome in self.outcomes)
         if not counted and len(self._tools) + len(self._reserved) > MOST_TOOLS_IN_A_REQUEST:
             count = len(self._tools) - self.lazy
@@ -138,6 +138,8 @@ class Toolbox:
         for _, tool in others:
             if tool.name not in self._reserved:
                 self.legal.setdefault(tool.name, names[id(tool)])
+        entries = {id(source): source.entry for source, _ in given}
+        secrets = {key: self._secrets.for_results(entry.secrets()) for key, entry in entries.items()}
         for source, tool in given:
             name = REGISTRY if isinstance(source.entry, ToolRegistry) else names[id(tool)]
             rules = source.rules(tool.name, tool.effect)
@@ -149,12 +151,34 @@ class Toolbox:
             fixed = Fixed(source.entry, tool.parameters, rules.fixed)
             schema = ToolSchema(name, tool.description, arguments.schema)
             self._tools[name] = LoadedTool(
-                schema=schema, arguments=arguments, own_arguments=fixed, tool=tool, **asdict(rules)
+                schema=schema,
+                arguments=arguments,
+                own_arguments=fixed,
+                secrets=secrets[id(source)],
+                keeps_secrets=source.entry.keeps_secrets,
+                tool=tool,
+                **asdict(rules),
             )
+            for argument, read, check in fixed.varying():
+                self._varying.setdefault((id(source), check), (self._tools[name], argument, read))
         self._places = {name: place for place, name in enumerate(self._tools)}
         self._always = [tool for tool in self._tools.values() if tool.always_loaded]
         self._every_prompt = _prompts(self._tools.values())
         self._instructed = [each for each in self._tools.values() if each.tool.instructions]
+
+    def obstacle(self, variables: Mapping[str, str]) -> str | None:
+        """Why no run can start with these tools. A variable without a value only refuses their calls."""
+        for outcome in self.outcomes:
+            if outcome.obstacle:
+                return presentable(outcome.obstacle, self._secrets)
+        for tool, argument, read in self._varying.values():
+            if read.isdisjoint(tool.own_arguments.lacking(variables)):
+                try:
+                    tool.own_arguments.value(argument, variables)
+                except ToolError as error:
+                    names = ", ".join(f"`{name}`" for name in sorted(read))
+                    return f"{tool.name} can't be called. {error} It is made of {names}."
+        return None
 
     def loaded(self, active: Collection[str]) -> list[LoadedTool]:
         """Those in the request, in file order. The list may be shared: don't change it."""
@@ -221,17 +245,17 @@ class Toolbox:
 
     async def run(self, tool: LoadedTool, arguments: dict[str, Any], context: CallContext) -> ToolResult:
         """One attempt. Raises ToolError, UnknownOutcome or UnsetVariable."""
-        secrets = self._secrets
+        secrets, in_results = self._secrets, tool.secrets
         if tool.name == REGISTRY:
             arguments = arguments | {ACTIVE_TOOLS: list(context.active_tools)}
-            # It only quotes the files, and with `${TENANT}` as "acme", `[secret]_search` can't be activated.
-            secrets = Secrets(())
+            # It only quotes the tools, and a name with `[secret]` in it couldn't be activated.
+            secrets = in_results = Secrets(())
         try:
             arguments = arguments | await without_blocking(
                 partial(tool.own_arguments.values, context.variables), 0
             )
             async with timed_call(context.run_id, tool.timeout_seconds):
-                result = await _attempt(tool, arguments, context)
+                result = await _attempt(tool, arguments, replace(context, blank=in_results.blank))
         except TimeoutError:
             raise UnknownOutcome(f"The call timed out after {tool.timeout_seconds:g} s.") from None
         except ToolError as error:
@@ -243,9 +267,9 @@ class Toolbox:
         except Exception as error:
             # A fault of ours, which tells nothing of how far the call got.
             cause = presentable(f"{type(error).__name__}: {error}", secrets)
-            log.exception("The call of %s broke.", tool.name)
+            log.error("The call of %s broke.\n%s", tool.name, secrets.blank(traceback.format_exc()))
             raise UnknownOutcome(cause) from None
-        return replace(result, text=presentable(result.text, secrets))
+        return replace(result, text=presentable(result.text, in_results))
 
 
 async def _attempt(tool: LoadedTool, arguments: dict[str, Any], context: CallContext) -> ToolResult:

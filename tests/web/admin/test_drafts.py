@@ -21,7 +21,7 @@ tools:
 
 @pytest.fixture
 def server(site):
-    entry = {"type": "http", "description": "Shared.", "url": site.provider.url}
+    entry = {"type": "http", "description": "Shared.", "url": site.provider.url, "editors": True}
     site.write("_tools.yaml", {"erp": {**entry, "name": "book"}, "crm": {**entry, "name": "find"}})
     site.write("agent.yaml", SAVED.replace("URL", site.provider.url))
     site.preset("other")

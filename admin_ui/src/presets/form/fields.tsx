@@ -22,6 +22,7 @@ import {
 const LABELS = new Map(Object.entries({
   aiContextToolPrompt: "Instructions for the model",
   args: "Arguments",
+  editors: "Open to editors",
   env: "Environment variables",
   exclude: "Excluded tools",
   extra: "Extra request fields",
@@ -36,7 +37,7 @@ export const labelOf = (key: string) => LABELS.get(key) ?? words(key);
 
 /** The server has the last word. This only keeps from an editor what a save would refuse. */
 function isForEditors([first, ...rest]: Path): boolean {
-  if (first === "tools") return rest.length < 2 || rest[1] === "aiContextToolPrompt";
+  if (first === "tools") return rest.length < 2 || rest[1] === "aiContextToolPrompt" || rest[1] === "preload";
   return !(first === "modelSettings" && rest[0] === "extra");
 }
 

@@ -61,12 +61,14 @@ class CaseAgent(Agent):
         self.script: Script | None = None
         self.stood_in: set[str] = set()  # the operation ids of the calls that did not really run
         self._results: dict[str, Any] = {}
-        self._models = self.providers
+        self._models, self._needed_by_models = self.providers, self.needed_by_models
+        self.needed_by_tools = []  # most calls are stood in for, so a case runs without their keys
 
     def take(self, case: Case) -> None:
         self._results, self.stood_in = case.results, set()
         self.script = script = None if case.replies is None else Script(case.replies)
         self.providers = {name: script or model for name, model in self._models.items()}
+        self.needed_by_models = [] if script else self._needed_by_models
 
     async def call(self, tool: LoadedTool, arguments: dict[str, Any], context: CallContext) -> ToolResult:
         given = [self._results[name] for name in (tool.name, tool.tool.name) if name in self._results]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta
@@ -15,7 +16,6 @@ from presetd.tools.entry import Offer, Site
 from presetd.tools.http import header_findings
 from presetd.tools.many import ManyTools
 from presetd.tools.mcp.address import Address
-from presetd.tools.mcp.environment import proxy_secrets
 from presetd.tools.mcp.pool import current_pool
 from presetd.tools.source import ToolSource
 
@@ -40,7 +40,7 @@ class McpTools(ManyTools, tag_field="type", tag="mcp", frozen=True, kw_only=True
     url: Annotated[
         str,
         Meta(description="The endpoint, for a server on streamable HTTP or SSE."),
-        Reads(environment=True),
+        Reads(environment=True, secret=True),
     ] = ""
     headers: Annotated[
         dict[str, str],
@@ -54,7 +54,7 @@ class McpTools(ManyTools, tag_field="type", tag="mcp", frozen=True, kw_only=True
         return f"the MCP server `{self.command or host}`"
 
     def secrets(self) -> list[str]:
-        return [*self.env.values(), *self.headers.values(), *proxy_secrets()]
+        return self.address(Site(Path())).settings()
 
     def address(self, site: Site) -> Address:
         env, headers = tuple(sorted(self.env.items())), tuple(sorted(self.headers.items()))
@@ -73,17 +73,11 @@ class McpTools(ManyTools, tag_field="type", tag="mcp", frozen=True, kw_only=True
             if not re.fullmatch(r"[^=\0]+", name):
                 yield Finding(("env", name), "invalid-value", "Write each variable as `NAME: value`.")
         yield from header_findings(self.headers)
-        texts: dict[tuple[str, ...], str] = {("url",): self.url}
-        texts |= {("headers", n): v for n, v in self.headers.items()}
-        for path, text in (texts | {("env", n): v for n, v in self.env.items()}).items():
-            if found := VARIABLE.search(text):
-                message = f"All users share the connection, so it can't take `{found[0]}`. Use `fixed`."
-                yield Finding(path, "invalid-value", message)
-            elif text and path == ("url",):
-                yield from (Finding(path, "invalid-value", fault) for fault in url.faults(text, None))
+        if self.url and not VARIABLE.search(self.url):  # that is a misplaced placeholder
+            yield from (Finding(("url",), "invalid-value", fault) for fault in url.faults(self.url, None))
 
     async def discover(self, site: Site, http: "ClientSession") -> Offer:
-        for text in (self.command, *self.args, self.url, *self.secrets()):
+        for text in (self.command, *self.secrets()):
             expand(text)  # an unset variable is the operator's fault, and no server that is down
         address = self.address(site)
         listing = await current_pool().listing(address)

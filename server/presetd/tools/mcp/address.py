@@ -4,7 +4,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from presetd.substitution import Secrets
+from presetd.redaction import Secrets
+from presetd.substitution import labelled
 from presetd.tools.mcp.environment import proxy_secrets
 
 
@@ -18,8 +19,14 @@ class Address(Struct, frozen=True):
     url: str
     headers: tuple[tuple[str, str], ...]
 
+    def settings(self) -> list[str]:
+        """Those that may hold a secret. An argument is named by the option in front of it."""
+        options = (word if word.startswith("-") and "$" not in word else "" for word in ("", *self.args))
+        named = (*self.env, *self.headers, *zip(options, self.args, strict=False))
+        return [self.url, *labelled(named), *proxy_secrets()]
+
     def secrets(self) -> Secrets:
-        return Secrets([*(value for _, value in (*self.env, *self.headers)), *proxy_secrets()])
+        return Secrets(self.settings())
 
 
 class Stale(Exception):

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from presetd.substitution import Secrets
+from presetd.redaction import Secrets
 from presetd.tools.arguments import schema_findings
 from presetd.tools.results import compact_json, describe_binary, presentable
 
@@ -30,7 +30,7 @@ def read_listing(items: list[Any], instructions: str, secrets: Secrets) -> Listi
             listing.left_out[name] = f"Its `inputSchema` can't be used. {fault}"
         else:
             description = str(item.get("description") or item.get("title") or "")
-            listing.tools.setdefault(name, (secrets.blank(description), schema))
+            listing.tools.setdefault(name, (description, schema))
     return listing
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from presetd.contracts.tool import CallContext, Effect, Tool, ToolResult
 from presetd.errors import UnsetVariable
 from presetd.settings import Finding, Reads
-from presetd.substitution import VARIABLE, expand
+from presetd.substitution import VARIABLE, expand, labelled, variables_in
 from presetd.tools import url
 from presetd.tools.entry import Offer, Site
 from presetd.tools.http import Headers, call_headers, header_findings
@@ -61,7 +61,10 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
             return False
 
     def secrets(self) -> list[str]:
-        return list(self.headers.values())
+        return [self.spec, self.base_url or "", *labelled(self.headers.items())]
+
+    def needed_variables(self) -> set[str]:
+        return variables_in([self.base_url, self.headers])
 
     def findings(self, site: Site) -> Iterator[Finding]:
         yield from ManyTools.findings(self, site)

@@ -113,7 +113,7 @@ def _vocabulary(folder: Snapshot, as_editor: bool) -> shapes.Vocabulary:
     tools = [
         shapes.ToolKind(name, "use", True, f"Gives {entry.settings.label()}.", SharedUse.__name__)
         for name, entry in shared.tools.entries.items()
-        if entry.settings
+        if entry.settings and (entry.settings.editors or not as_editor)
     ]
     tools += (
         shapes.ToolKind(name, "use", False, purpose(kind), kind.__name__)

@@ -1,0 +1,139 @@
+"""Which values of the environment are secrets, and how they are kept out of a text."""
+
+import os
+import re
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from html.entities import html5
+from typing import Any
+from urllib.parse import unquote
+
+from presetd.substitution import ENVIRONMENT
+
+MARKER = "[secret]"
+SHORTEST_SECRET = 4  # blanking anything shorter would garble ordinary text and hide nothing
+_SHORTEST_ENCODED = 6  # the base64 of less would turn up by chance
+
+_CREDENTIAL = re.compile(
+    r"(key|token|secret|passw(or)?d|passphrase|credential|cookie|signature|authorization)s?\b"
+    r"|\b(bearer|basic|pass|pwd|pw|pat|pin|sig|session)\b|\bauth\W*$"
+)
+# 16 letters and digits in a row, or 8 that alternate more than `ACME2024` does.
+_RANDOM = re.compile(r"(?i)[a-z\d]{16}|(?=[a-z\d]{8})(?:[a-z]+\d+[a-z]|\d+[a-z]+\d)")
+_ORDINARY = re.compile(r".{,7}|[^\W\d_]{,15}|\d{,15}")
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.:-]*://(?:(?P<login>[^/?#\s]*)@)?[^/?#\s]*(?P<rest>\S*)")
+_BEFORE_PASSWORD = re.compile(r"://[^/?#@\s]*:$")
+_CONTROLS = {"\n": "n", "\r": "r", "\t": "t"}
+
+
+class Secrets:
+    """The secrets that some settings read.
+
+    Each setting is given unresolved and with its name, as in `X-Key: ${KEY}`, since that name counts too.
+    """
+
+    def __init__(self, settings: Iterable[str]) -> None:
+        self._values = {value for text in settings for value in _secrets_in(text)}
+
+    def for_results(self, own: Iterable[str]) -> "Secrets":
+        """A key such as `1234` or `ollama` is only a secret in what comes from the connection that got it."""
+        narrowed = Secrets(own)
+        narrowed._values |= {value for value in self._values if not _ORDINARY.fullmatch(value)}
+        return narrowed
+
+    @cached_property
+    def _forms(self) -> list[tuple[str, str]]:
+        """Each form with its longest run of letters and digits, which no escaping changes."""
+        forms = {form for value in self._values for form in _encodings(value)}
+        return [
+            (form, max(re.split(r"[^A-Za-z0-9]", form), key=len))
+            for form in sorted(forms, key=lambda form: (-len(form), form))
+        ]
+
+    def blank(self, text: str) -> str:
+        # The marker goes in last: a secret that is part of it would show by what it cuts out.
+        pieces = [text]
+        for form, run in self._forms:
+            if run in text:
+                pattern = re.compile("".join(map(_spellings, form)))
+                pieces = [piece for whole in pieces for piece in pattern.split(whole)]
+        return MARKER.join(pieces)
+
+    def blank_all(self, value: Any) -> Any:
+        """Every text of a JSON value."""
+        if not self._values:
+            return value
+        if isinstance(value, dict):
+            return {name: self.blank_all(inner) for name, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.blank_all(inner) for inner in value]
+        return self.blank(value) if isinstance(value, str) else value
+
+
+def _secrets_in(setting: str) -> Iterator[str]:
+    end = 0
+    for match in ENVIRONMENT.finditer(setting):
+        place, end = re.split(r"[/?&]", setting[end : match.start()])[-1], match.end()
+        value = os.environ.get(match["name"] or "", "").strip()
+        if not value:
+            continue
+        named = _is_credential(match["name"]) or _is_credential(place)
+        in_login = _BEFORE_PASSWORD.search(setting[: match.start()]) and setting.startswith("@", end)
+        if address := _URL.fullmatch(value):
+            found = list(_secrets_of_url(address))
+        else:
+            random = _RANDOM.search(value) and not match["name"].upper().endswith("_ID")
+            found = [value] if named or in_login or random else []
+            found += re.findall(r"(?i)^(?:bearer|basic|token) +(\S+)$", value)
+        yield from (each for each in found if len(each) >= SHORTEST_SECRET)
+
+
+def _secrets_of_url(address: re.Match[str]) -> Iterator[str]:
+    """Its host and its plain parts stay, or no link of that service could be read."""
+    user, _, password = (address["login"] or "").partition(":")
+    if password:
+        yield from (address[0], unquote(password))
+    if _RANDOM.search(user):
+        yield unquote(user)
+    path, _, query = address["rest"].partition("?")
+    yield from (unquote(segment) for segment in path.split("/") if _RANDOM.search(segment))
+    for name, _, value in (pair.partition("=") for pair in query.split("&")):
+        if _is_credential(name) or _RANDOM.search(value):
+            yield unquote(value)
+
+
+def _is_credential(name: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_\d]", " ", name).lower()
+    return bool(_CREDENTIAL.search(words))
+
+
+def _encodings(value: str) -> Iterator[str]:
+    # A key that is stored percent-encoded comes back decoded.
+    yield from {value, unquote(value)}
+    data = os.fsencode(value)
+    if len(data) < _SHORTEST_ENCODED:
+        return
+    for digits in (data.hex(), f"%{data.hex('%')}"):
+        yield from (digits, digits.upper())
+    for alphabet in (b"+/", b"-_"):
+        yield b64encode(data, alphabet).decode()
+        # Within a longer text, such as a paging cursor, it starts at any of three offsets.
+        for offset, first in enumerate((0, 2, 3)):
+            yield b64encode(bytes(offset) + data, alphabet).decode()[first : (offset + len(data)) * 4 // 3]
+
+
+def _spellings(character: str) -> str:
+    """A pattern for a character as it is, and as URLs, JSON and HTML escape it, also more than once."""
+    if character.isascii() and character.isalnum():
+        return character
+    code, units = ord(character), character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    entities = [name for name, meaning in html5.items() if meaning == character and name.endswith(";")]
+    escaped = [
+        "".join(f"%(?:25){{0,3}}{byte:02x}" for byte in os.fsencode(character)),
+        "".join(rf"\\{{1,4}}u{unit}" for unit in units),
+        f"&(?:amp;)?(?:{'|'.join([f'#0{{0,4}}{code};', f'#x0{{0,4}}{code:x};', *entities])})",
+        *([rf"\\{{1,4}}{_CONTROLS[character]}"] if character in _CONTROLS else []),
+        *([r"\+"] if character == " " else [" "] if character == "+" else []),
+    ]
+    return rf"(?:(?i:{'|'.join(escaped)})|\\{{0,7}}{re.escape(character)})"
