@@ -92,11 +92,23 @@ def test_ctrl_c_cancels_the_run_and_the_chat_goes_on(site, provider, chat):
     terminal.sees("Cancelled.", "> Once more", without="Working")
     terminal.enter("")
     terminal.sees("The run failed (provider_error)", without="Working")
+    terminal.enter("/cancel")
+    terminal.sees("Nothing is running.", without="Working")
     terminal.enter("/retry")
     terminal.sees("Again.", "15 tokens")
 
     runs = ok(site.start().get("/v1/runs"))["data"]
-    assert [run["status"] for run in runs] == ["completed", "failed", "cancelled"]
+    assert [run["status"] for run in runs] == ["completed", "completed", "failed", "cancelled"]
+
+
+def test_a_command_that_takes_no_words_is_a_message_when_words_follow(site, provider, chat):
+    site.preset()
+    provider.script(say("Patches help."))
+    terminal = chat()
+
+    terminal.enter("/quit smoking, but how?")
+
+    terminal.sees("Patches help.")
 
 
 def test_a_goal_is_paused_in_mid_run_and_is_the_same_over_http(site, provider, chat):

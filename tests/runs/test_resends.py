@@ -144,13 +144,15 @@ def test_one_resend_gets_the_answer_of_a_caller_who_hung_up_on_any_server(site, 
 def test_a_resend_joins_the_run_of_a_caller_whom_a_crash_cut_off(site, provider, each_database):
     site.preset()
     first, other = site.spawn(), site.start()
-    with hers_held(provider), waiting(first, "Hi", 0):
+    provider.respond = lambda body: say("Never.").hold(threading.Event())
+    with waiting(first, "Hi", 0):
         provider.wait_for_requests(1)
         first.kill()
 
-    joined = ok(send(other, "Hi", 1))["presetd"]["run"]
+    (run,) = ok(other.get("/v1/runs"))["data"]
+    ok(other.post(f"/v1/runs/{run['id']}/cancel"))  # quicker than waiting for the lease to lapse
 
-    assert [run["id"] for run in ok(other.get("/v1/runs"))["data"]] == [joined]
+    assert ok(send(other, "Hi", 1), 409)["presetd"]["run"] == run["id"]
 
 
 @pytest.mark.parametrize("change", [{"user": "bob"}, {"session": "other"}, {"text": "Ho"}, "key"])

@@ -301,3 +301,18 @@ def test_files_are_attached_and_the_output_is_shown_as_json(site, provider, ui):
     expect(output).to_contain_text('"total": 12345678901234567890, "note": "*a*"')
     sent = json.dumps(provider.requests[0], ensure_ascii=False)
     assert "data:image/png;base64,cGl4ZWxz" in sent and "tea,2 €" in sent
+
+
+def test_a_failed_run_can_be_retried_after_a_question(site, provider, ui):
+    server = site.serve(handlers=["agent_mode"], tools=["clock"])
+    provider.script(error(400), say("Done."))
+    page = ui.open(server, "playground/agent")
+
+    send(page, "Hi")
+    expect(button(page, "Retry")).to_be_visible()
+    send(page, "/agent")
+    expect(page.get_by_role("log")).to_contain_text("Agent Mode is off.")
+    button(page, "Retry").click()
+
+    expect(page.get_by_role("log")).to_contain_text("Done.")
+    expect(button(page, "Retry")).to_have_count(0)

@@ -160,7 +160,10 @@ function Chat(
   { presetId, draft, readiness: { preset, refusal }, settings, askVariables, activeRun }: ChatProps,
 ) {
   const { session, user } = settings, commands = preset?.commands ?? {};
-  const { runs, earlier, active, retryable, state, goalSeconds, error, reload } = useConversation(presetId, session);
+  const { runs, earlier, active, retryable, state, goalSeconds, error, reload } = useConversation(
+    presetId,
+    session,
+  );
   activeRun.current = active?.id;
   const unsent = `presetd.unsent.${presetId}`,
     [text, setText] = useState(sessionStorage.getItem(unsent) ?? "");
@@ -225,7 +228,9 @@ function Chat(
               key={timeline.run.id}
               timeline={timeline}
               reload={reload}
-              onRetry={timeline.run.id === retryable ? () => action.run(() => retry(timeline.run.id)) : undefined}
+              onRetry={timeline.run.id === retryable
+                ? () => action.run(() => retry(timeline.run.id))
+                : undefined}
             />
           ))}
         </div>

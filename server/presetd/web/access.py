@@ -41,9 +41,10 @@ async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
     key = await _key_of(connection)
     if key.role != "admin" and key.role not in roles:
         raise Refusal(403, "forbidden", f"A key with the role `{key.role}` may not do this.")
-    if key.rpm and handler.opt.get("counted", any(path.startswith("/v1/") for path in handler.paths)):
+    under_v1 = any(path.startswith("/v1/") for path in handler.paths)
+    if key.rpm and handler.opt.get("counted", under_v1):
         await services(connection).keys.count_request(key)
-    if api := handler.opt.get("api"):
+    if under_v1 and (api := handler.opt.get("api")):
         if api.native:
             check_query(connection, api.query.__struct_fields__ if api.query else ())
         elif "user" in connection.query_params:

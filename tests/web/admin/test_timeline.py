@@ -52,7 +52,7 @@ def test_each_request_is_rebuilt_as_it_was_sent_after_an_edit_and_a_restart(site
     activate = call("tool_registry", {"action": "activate", "names": ["current_time"]})
     provider.script(say("Hi."), activate, call("current_time"), say("Noon."), say("Still noon."))
     first = server.chat("Hello", session="s", user="ann")
-    second = server.chat("/goal start tell the time", session="s")
+    second = server.chat("/goal start tell the time", session="s", user="ann")
     server.chat("/new", session="s")
     server.stop()
     server = site.serve(systemPrompt="Changed.")
