@@ -19,6 +19,7 @@ from presetd.runs.observing.observer import Sink
 from presetd.runs.observing.tracing import span_sink
 from presetd.runs.service import MOST_RUNS, open_runs
 from presetd.store.retention import keep_only
+from presetd.web import open_files
 from presetd.web.context import Services
 from presetd.web.cors import origin_of
 from presetd.web.keys import Keys
@@ -88,6 +89,7 @@ def command(
 ) -> None:
     """Serve the presets. Without a presets folder, make one from the starters."""
     log_to(STANDARD_ERROR, log_format)
+    open_files.raise_limit()
     try:
         listener = listen(host, port)
     except OSError as error:
@@ -123,7 +125,7 @@ async def _serve(
 ) -> None:
     given_key = os.environ.get("PRESETD_ADMIN_KEY", "").strip()
     async with open_runs(folder, database) as runs:
-        runs.most_runs = max_runs
+        runs.most_runs = open_files.runs_that_fit(max_runs)
         runs.observer.sinks += [Lines(), spans] if spans else [Lines()]
         keys = Keys(runs.store, given_key)
         if made_key := await keys.first_admin_key():

@@ -215,7 +215,9 @@ class Runs:
     def _refuse_if_crowded(self) -> None:
         if len(self.drivers) + len(self._starting) >= self.most_runs:
             message = f"This server is at its limit of runs in progress ({self.most_runs:,}). Try again soon."
-            raise Refusal(503, "too_many_runs", message, headers={"retry-after": str(CROWDED_SECONDS)})
+            # A connection that is kept open would take a file from those who are served.
+            headers = {"retry-after": str(CROWDED_SECONDS), "connection": "close"}
+            raise Refusal(503, "too_many_runs", message, headers=headers)
 
     def _refuse_if_stopping(self) -> None:
         if self.drivers.stopping:

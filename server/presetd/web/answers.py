@@ -16,8 +16,8 @@ from presetd.errors import Refusal, StoreError
 from presetd.runs.feed import Feed
 from presetd.views import Error, Run
 from presetd.web.context import Request, services
+from presetd.web.limits import MAX_BODY, body_too_large
 
-LARGEST_BODY = 20 * 1024 * 1024
 KEEP_ALIVE = b":\n\n"
 # SDKs send a request again after a 409 or a 5xx, which would start the agent over.
 NO_RETRY = {"x-should-retry": "false"}
@@ -107,11 +107,13 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
     if isinstance(error, StoreError):
         log.error("%s", error)
         return Refusal(503, "database_error", str(error))
+    if isinstance(error, HTTPException) and error.status_code == 413:
+        limit = request.route_handler.resolve_request_max_body_size()
+        return Refusal(413, "too_large", body_too_large(limit or MAX_BODY))
     if isinstance(error, HTTPException) and error.status_code < 500:
         code, message = {
             404: ("not_found", "There is no such route."),
             405: ("method_not_allowed", "This route takes another method."),
-            413: ("too_large", f"A request body may have {LARGEST_BODY >> 20} MB."),
         }.get(error.status_code, ("invalid_request", error.detail))
         return Refusal(error.status_code, code, message, headers=dict(error.headers or {}))
     log.error("A request broke.", exc_info=error)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from litestar import Litestar
 from litestar.datastructures import State
+from litestar.types import Empty
 
 from presetd.runs.observing.metrics import Metrics
 from presetd.web import health, observing, presets, runs
-from presetd.web.access import guard
+from presetd.web.access import ANYONE, guard
 from presetd.web.admin import (
     cases,
     files,
@@ -21,10 +22,12 @@ from presetd.web.admin import (
     timeline,
     usage,
 )
-from presetd.web.answers import LARGEST_BODY, refuse
+from presetd.web.answers import refuse
 from presetd.web.context import Services
 from presetd.web.cors import cors_config
+from presetd.web.limits import MAX_BODY, MAX_BODY_WITHOUT_KEY
 from presetd.web.methods import options_routes
+from presetd.web.open_files import ConnectionLimit
 from presetd.web.openai import routes as openai
 
 PARTS = (
@@ -33,18 +36,21 @@ PARTS = (
 )
 
 
-def create_app(services: Services, cors_origins: Sequence[str] = ()) -> Litestar:
+def create_app(services: Services, limit: ConnectionLimit, cors_origins: Sequence[str] = ()) -> Litestar:
     metrics = Metrics(lambda: len(services.runs.drivers))
     services.runs.observer.sinks.append(metrics)
     routes = [route for part in PARTS for route in part.ROUTES]
+    for route in routes:
+        if route.opt.get("roles") == ANYONE and route.request_max_body_size is Empty:
+            route.request_max_body_size = MAX_BODY_WITHOUT_KEY
     return Litestar(
         [*options_routes(routes), *routes],
-        guards=[guard],
+        guards=[limit.guard, guard],
         middleware=[observing.keep_trace_headers],
         cors_config=cors_config(cors_origins),
         state=State({"services": services, "metrics": metrics}),
         exception_handlers={Exception: refuse},
-        request_max_body_size=LARGEST_BODY,
+        request_max_body_size=MAX_BODY,
         openapi_config=None,
         logging_config=None,
     )

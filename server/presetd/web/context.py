@@ -16,6 +16,7 @@ from presetd.errors import Refusal
 from presetd.runs.service import Runs
 from presetd.surrogates import without_lone_surrogates
 from presetd.web.keys import Keys
+from presetd.web.limits import MAX_VALUES, check_values
 
 T = TypeVar("T")
 
@@ -51,6 +52,8 @@ async def bytes_of(request: Request) -> bytes:
 async def body_of(request: Request, kind: type[T]) -> T:
     """No body is the same as `{}`."""
     body = await bytes_of(request)
+    if len(body) > MAX_VALUES:
+        await asyncio.to_thread(check_values, body)
     try:
         return msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8) or b"{}", type=kind)
     except msgspec.ValidationError as error:

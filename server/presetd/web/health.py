@@ -13,7 +13,7 @@ from presetd.web.openapi import Api, document
 _PROBE = (HttpMethod.GET, HttpMethod.HEAD)
 
 
-@route("/healthz", http_method=_PROBE, roles=ANYONE, api=Api(answer=dict[str, str]))
+@route("/healthz", http_method=_PROBE, roles=ANYONE, probe=True, api=Api(answer=dict[str, str]))
 async def healthz() -> Response[Any]:
     """Tell that the process is alive."""
     return json({"status": "ok"})

@@ -4,11 +4,15 @@ import asyncio
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import uvicorn
+from uvicorn.server import ServerState
 
+from presetd.web.accepting import Acceptor
 from presetd.web.app import create_app
 from presetd.web.context import Services
+from presetd.web.open_files import ConnectionLimit
 
 LAST_BYTES_SECONDS = 3
 
@@ -21,8 +25,10 @@ def listen(host: str, port: int) -> socket.socket:
 
 class Server(uvicorn.Server):
     def __init__(self, services: Services, cors_origins: Sequence[str] = ()) -> None:
+        state = ServerState()
+        self._limit = ConnectionLimit(state.connections)
         config = uvicorn.Config(
-            create_app(services, cors_origins),
+            create_app(services, self._limit, cors_origins),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -33,7 +39,14 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=LAST_BYTES_SECONDS,
         )
         super().__init__(config)
+        self.server_state = state
         self._runs = services.runs
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn would accept a burst of connections until no file is left for the runs."""
+        await super().startup([])
+        protocol = partial(self.config.http_protocol_class, self.config, self.server_state, {})
+        self._acceptors = [Acceptor(listener, protocol, self._limit.room) for listener in sockets or ()]
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """The runs come first: their callers still wait for answers. A second Ctrl-C cuts that short."""
@@ -41,6 +54,8 @@ class Server(uvicorn.Server):
         while not stopping.done() and not self.force_exit:
             await asyncio.wait([stopping], timeout=0.1)
         stopping.cancel()
+        for acceptor in self._acceptors:
+            acceptor.stop()
         await super().shutdown(sockets)
 
     @contextmanager

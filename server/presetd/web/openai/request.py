@@ -11,6 +11,7 @@ from presetd.runs.commands import parse
 from presetd.runs.opening import Ask
 from presetd.texts import as_text
 from presetd.web.context import Request, header_of, session_name, user_name
+from presetd.web.limits import check_messages
 from presetd.web.openai.parts import Content, files_of, text_of
 from presetd.web.presets import Variables, as_texts
 
@@ -50,6 +51,7 @@ class CompletionBody(Struct):
 
 
 def ask_of(request: Request, body: CompletionBody, preset: Preset) -> Ask:
+    check_messages(len(body.messages), "messages")
     if _demands_a_call(body.tool_choice):
         message = "A preset calls its own tools, so `tool_choice` can't demand one of the client's."
         raise Refusal(400, "invalid_value", message, param="tool_choice")
