@@ -84,6 +84,10 @@ class StoreError(Exception):
     """The database can't be read or written."""
 
 
+class Outage(StoreError):
+    """The database is on a server that can't be reached or refuses, which tends to pass."""
+
+
 class LeaseLost(Exception):
     """This process was silent for so long that its runs were freed, so nothing was written."""
 

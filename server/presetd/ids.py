@@ -3,6 +3,11 @@
 import os
 import time
 
+_latest = 0
+
 
 def new_id(prefix: str) -> str:
-    return f"{prefix}_{time.time_ns() // 1000:014x}{os.urandom(8).hex()}"
+    """A process's ids keep their order when the clock is set back."""
+    global _latest
+    _latest = microseconds = max(time.time_ns() // 1000, _latest + 1)
+    return f"{prefix}_{microseconds:014x}{os.urandom(8).hex()}"

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 import httpx
 import pytest
 
-from presetd.errors import StoreError
+from presetd.errors import Outage, StoreError
 from presetd.runs import drivers
 from presetd.store.sqlite import SqliteStore
 from tests.support import clerk
@@ -221,7 +221,7 @@ def test_a_run_that_cannot_be_read_or_restored_holds_up_no_other(site, provider)
 def test_a_full_disk_refuses_work_and_runs_no_tool_until_there_is_room(site, provider, ledger):
     site.preset(**clerk.spec(ledger))
     gate = threading.Event()
-    provider.script(call("store").hold(gate), *clerk.steps())
+    provider.script(call("store").hold(gate), *clerk.steps()[1:])
     server = ForkedServer(site)
     room = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
 
@@ -236,7 +236,7 @@ def test_a_full_disk_refuses_work_and_runs_no_tool_until_there_is_room(site, pro
     assert "can't be written" in refused(server.send_chat("More"), 503, "database_error")["message"]
     assert (ledger.effects, len(provider.requests)) == ([], 1)
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, room)
-    provider.wait_for_requests(4)
+    provider.wait_for_requests(3)
     assert (server.stopped(run_id)["text"], ledger.effects) == (ANSWER, ["store", "link"])
 
 
@@ -260,7 +260,24 @@ def test_any_commit_may_fail(site, provider, ledger, monkeypatch, number, lands)
     refused(next(answers), 503, "database_error")
     run = ok(next(answer for answer in answers if answer.status_code != 503))
 
-    assert (finish(server, run, ledger)["text"], ledger.effects) == (ANSWER, ["store", "link"])
+    assert (run["text"], statuses(run), ledger.effects) == (ANSWER, ["succeeded"] * 2, ["store", "link"])
+    assert len(provider.requests) == 3
+
+
+def test_a_result_is_stored_though_the_database_fails_until_the_deadline(site, provider, ledger, monkeypatch):
+    append = SqliteStore.append
+
+    async def failing(store, commit):
+        if b"CallFinished" in commit.events and b"deadline" not in commit.events:
+            raise Outage("The database can't be written.")
+        await append(store, commit)
+
+    monkeypatch.setattr(SqliteStore, "append", failing)
+    provider.script(call("store"))
+
+    run = site.serve(**clerk.spec(ledger, limits={"deadlineSeconds": 2})).chat("File it", status=504)
+
+    assert statuses(run) == ["succeeded"]
 
 
 def test_text_is_stored_while_the_provider_stalls(site, provider):

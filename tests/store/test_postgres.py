@@ -129,6 +129,21 @@ async def test_an_outage_is_an_error_that_passes_and_costs_no_lease(store, conne
     assert await other.read(SESSION.id) == [b"first", b"second"]
 
 
+@pytest.mark.parametrize("shift", ["1 hour", "-1 hour"])
+async def test_a_change_of_the_databases_clock_ends_no_lease_and_prolongs_none(
+    store, connect, database, shift
+):
+    run, other = await start_run(store), await connect()
+    assert await other.runs_to_drive() == []
+    query(database, f"update leases set renewed_at = renewed_at + interval '{shift}'")
+    query(database, f"update runs set claimed_until = now() + interval '{shift}'")
+    assert await other.runs_to_drive() == []
+
+    lapse(database, store)
+
+    assert (await other.runs_to_drive(), await other.claim(run)) == ([run], True)
+
+
 async def test_pruning_spares_a_session_that_is_getting_a_new_run(store, database):
     import asyncpg
 

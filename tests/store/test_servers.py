@@ -4,15 +4,18 @@ import os
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
 from presetd.runs import drivers, feed
+from presetd.store import postgres_lease, postgres_pool
 from tests.support import clerk
 from tests.support.clerk import ANSWER, ending, statuses, until
 from tests.support.client import ok, read_events, refused, text_of
-from tests.support.postgres import cluster
+from tests.support.postgres import cluster, query
 from tests.support.provider import call, say
 
 # `presetd` with a short lease. With PAUSE_AT it stops itself, once, just after that call of the store.
@@ -145,6 +148,57 @@ def test_restarts_of_the_database_lose_no_event_and_repeat_no_write(site, provid
     replay = other.events(run["id"])
     assert text_of(replay) == text_of(had)
     assert told(e for e in replay if e.name != "text.delta") == told(e for e in had if e.name != "text.delta")
+
+
+@contextmanager
+def refusing(database):
+    name, admin = database.rpartition("/")[2], cluster().url("postgres")
+    query(admin, f"alter database {name} allow_connections false")
+    query(admin, "select pg_terminate_backend(pid) from pg_stat_activity where datname = $1", name)
+    yield
+    query(admin, f"alter database {name} allow_connections true")
+
+
+@contextmanager
+def standing_still(database):
+    pids = [
+        pid for (pid,) in query(database, "select pid from pg_stat_activity where pid != pg_backend_pid()")
+    ]
+    with ExitStack() as stack:
+        for pid in [cluster().pid(), *pids]:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP)
+                stack.callback(os.kill, pid, signal.SIGCONT)
+        yield
+
+
+@pytest.mark.parametrize("outage", [refusing, standing_still, lambda _: cluster().stopped()])
+def test_runs_and_streams_outlast_an_outage_longer_than_a_lease(
+    site, provider, ledger, monkeypatch, caplog, outage
+):
+    monkeypatch.setattr(postgres_lease, "LEASE_SECONDS", 3)
+    monkeypatch.setattr(postgres_pool, "RETRY_SECONDS", 0.2)
+    speaking, writing = threading.Event(), ledger.hold("store")
+    provider.script(say("One two three").hold(speaking, 2), *clerk.steps())
+    first, second = site.start(), site.start()
+    with ExitStack() as stack:
+        spoken = stack.enter_context(first.chatting("Count"))
+        words = until(spoken, "text.delta")
+        filed = stack.enter_context(second.chatting("File it"))
+        run_id = next(filed).data["run"]["id"]
+        followed = read_events(stack.enter_context(first.stream("GET", f"/v1/runs/{run_id}/events")))
+        ledger.wait_for("store")
+
+        with outage(site.database):
+            writing.set()
+            time.sleep(4)  # the outage's length
+        run = list(filed)[-1].data["run"]
+        speaking.set()
+
+        assert (run["text"], run["retries"], ledger.effects) == (ANSWER, [], ["store", "link"])
+        assert list(followed)[-1].data["run"] == run
+        assert text_of([*words, *spoken]) == "One two three"
+    assert PAST_ITS_LEASE not in caplog.text
 
 
 @pytest.mark.parametrize("by", ["notices", "polls"])

@@ -76,6 +76,9 @@ class Cluster:
         finally:
             self.start()
 
+    def pid(self):
+        return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
+
     def url(self, name):
         return f"postgresql://presetd:{self.password}@127.0.0.1:{self.port}/{name}"
 

@@ -3,6 +3,7 @@
 import itertools
 
 from presetd.web.app import create_app
+from presetd.web.open_files import ConnectionLimit
 from tests.support import clerk
 from tests.support.client import Client, ok
 from tests.support.provider import call, say
@@ -87,7 +88,7 @@ ROWS = {(method, path): dict(zip(HEAD[2:], map(int, cells), strict=True)) for me
 
 
 def test_every_route_has_a_row(site):
-    routes = create_app(site.start().services).routes
+    routes = create_app(site.start().services, ConnectionLimit(())).routes
     served = {(method, route.path_format) for route in routes for method in route.methods}
 
     assert served == {*ROWS, *(("OPTIONS", path) for _, path in ROWS)}

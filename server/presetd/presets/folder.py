@@ -59,7 +59,7 @@ class Folder:
             signature = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             if before and before.signature == signature:
                 return before
-            settled = time.time() - max(status.st_mtime, status.st_ctime) > COARSEST_TIMESTAMP_SECONDS
+            settled = abs(time.time() - max(status.st_mtime, status.st_ctime)) > COARSEST_TIMESTAMP_SECONDS
             with Path(entry.path).open("rb") as file:
                 return _Seen(signature if settled else None, file.read(MAX_BYTES + 1))
         except OSError as error:

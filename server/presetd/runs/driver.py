@@ -37,6 +37,7 @@ class Driver:
         self.leaving = False  # the server is stopping: start nothing, and leave the run to the next
         self.calling = False
         self._agents = agents
+        self._results: dict[str, Step] = {}  # what the last calls returned, by id
 
     async def drive(self) -> None:
         current_run.set(self.hold.run_id)
@@ -69,7 +70,7 @@ class Driver:
                 while work := await self.hold.write(partial(self._then_advance, step)):
                     step = await self._perform(work)
         except TimeoutError:
-            return partial(time_out, handlers=agent.handlers, seconds=agent.limits.deadline_seconds)
+            return self._time_out
         except UnsetVariable as error:
             return partial(failed, reason="misconfigured", message=str(error))
         except (Superseded, StoreError):
@@ -90,6 +91,13 @@ class Driver:
                 turn.note(note)
         recover(turn, self._agent)
 
+    def _time_out(self, turn: Turn) -> None:
+        """The deadline may have passed while a call's result waited for the database."""
+        for call in turn.run.round_calls("running"):
+            if record := self._results.get(call.id):
+                record(turn)
+        time_out(turn, handlers=self._agent.handlers, seconds=self._agent.limits.deadline_seconds)
+
     def _then_advance(self, step: Step, turn: Turn) -> Work | None:
         step(turn)
         if not self.leaving:
@@ -106,12 +114,14 @@ class Driver:
 
     async def _perform(self, work: Work) -> Step:
         self.calling = isinstance(work, list)
+        self._results.clear()
         if isinstance(work, CheckReply):
             await self._checks.update(self.hold.run)
             return lambda turn: None
         if isinstance(work, Preload):
             return await self._preload(work)
-        if not self.calling and (over := await over_quota(self.hold.log.store, self.hold.run.started.payer)):
+        check_quota = partial(over_quota, self.hold.log.store, self.hold.run.started.payer)
+        if not self.calling and (over := await self.hold.patiently(check_quota)):
             return partial(fail, handlers=self._agent.handlers, reason="quota", message=str(over))
         if isinstance(work, Request):
             return await self._generate(work)
@@ -180,9 +190,12 @@ class Driver:
             outcome = error.with_traceback(None)  # its frames would keep the session in memory
         except UnsetVariable as error:
             return partial(_lack_variable, agent=agent, call_id=attempt.call, message=str(error))
-        return partial(
+        record = partial(
             finish_call, call_id=attempt.call, outcome=outcome, max_retries=agent.limits.max_retries
         )
+        if not isinstance(outcome, UnknownOutcome):
+            self._results[attempt.call] = record
+        return record
 
     async def _call_and_record(self, attempt: Attempt) -> None:
         await self.hold.write(await self._call(attempt))

@@ -132,6 +132,7 @@ class Drivers:
 
     async def _let_go(self, driver: Driver, task: asyncio.Task[None]) -> None:
         driver.leaving = True
+        driver.hold.patience = VISIBLE_GRACE_SECONDS
         await asyncio.wait([task], timeout=SILENT_GRACE_SECONDS)
         if driver.calling:
             await asyncio.wait([task])
@@ -139,6 +140,7 @@ class Drivers:
             await asyncio.wait([task], timeout=VISIBLE_GRACE_SECONDS - SILENT_GRACE_SECONDS)
         if task.cancel():
             await asyncio.wait([task])
+            driver.hold.patience = 0
             with suppress(Superseded, StoreError):
                 await driver.hold.write(lambda turn: turn.emit(e.RunResumed(None)))
 

@@ -7,9 +7,10 @@ from contextlib import aclosing
 
 from presetd import events as e
 from presetd import views as v
-from presetd.errors import Refusal
+from presetd.errors import Refusal, StoreError
 from presetd.events.run import RunState
 from presetd.runs.log import SessionLog
+from presetd.runs.outages import Failures
 
 POLL_SECONDS = 0.25
 KEEP_ALIVE_SECONDS = 15.0
@@ -52,6 +53,7 @@ class Feed:
         assert isinstance(first.event, e.RunStarted)
         self.run = RunState(run_id, first.at, first.event)
         self._batch: Batch = []
+        self._failures = Failures()
         self._room = BATCH_CHARACTERS
         self._unsent: e.Shown | None = None  # stored text that the last batch had no room for
         self._add(v.RunStartedEvent(self.view()))
@@ -92,7 +94,7 @@ class Feed:
                     quiet_since = polls.count
                     yield batch
                     if not batch:
-                        await log.close_if_erased()
+                        await self._ask_store(log.close_if_erased)
                 if behind:
                     await asyncio.sleep(0)
                     continue
@@ -102,13 +104,22 @@ class Feed:
                     raise log.failure
                 await news.wait()
                 if log.stale:
-                    await log.heed()
+                    await self._ask_store(log.heed)
                 elif seen != polls.count and self.run.worker != log.store.worker:
-                    await log.refresh()
+                    await self._ask_store(log.refresh)
                 seen = polls.count
         finally:
             polls.timer.cancel()
             log.readers.discard(news)
+
+    async def _ask_store(self, ask: Callable[[], Awaitable[None]]) -> None:
+        """A later poll asks again, so a stream outlasts a short outage."""
+        try:
+            await ask()
+            self._failures.clear()
+        except StoreError as error:
+            if self._failures.worth_telling(error):
+                raise
 
     def _take(self) -> tuple[Batch, bool]:
         """The next events, and whether more may be there already."""

@@ -1,6 +1,7 @@
 """One process's right to drive a run, until the run stops or another takes it over."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,12 +12,15 @@ from presetd.errors import Conflict, StoreError
 from presetd.events.run import RunState
 from presetd.events.turn import Change, Turn
 from presetd.messages import Channel
+from presetd.runs import outages
 from presetd.runs.log import SessionLog
 
 T = TypeVar("T")
 Step = Callable[[Turn], object]
 
 STORE_TEXT_SECONDS = 0.25
+
+logger = logging.getLogger(__name__)
 
 
 class Superseded(Exception):
@@ -28,7 +32,8 @@ class Hold:
         self.log = log
         self.run_id = run_id
         self._epoch, self._worker = self.run.epoch, log.store.worker
-        self._allowed = 0.0
+        self.patience = outages.RUN_SECONDS
+        self._ends = 0.0  # the deadline, on the monotonic clock
         self._storing: asyncio.Task[None] | None = None
 
     @property
@@ -42,10 +47,45 @@ class Hold:
 
     async def confirm(self) -> None:
         """The last thing before a tool starts: the process may have been paused since its commit."""
-        if not await self.log.store.confirm(self._worker):
+        if not await self.patiently(lambda: self.log.store.confirm(self._worker)):
             raise Superseded
 
+    async def patiently(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Try again while the database fails. Giving up would lose what only this process knows."""
+        failures, told = outages.Failures(), None
+        while True:
+            try:
+                result = await work()
+            except StoreError as error:
+                if failures.seconds() >= self.patience:
+                    raise
+                if failures.worth_telling(error):
+                    if not told:
+                        logger.error("The run %s waits for the database. %s", self.run_id, error)
+                    self.log.failure = told = error
+                    self.log.wake()
+            else:
+                if told:
+                    self.log.failure = None
+                return result
+            await asyncio.sleep(outages.RETRY_SECONDS)
+
     async def write(self, step: Callable[[Turn], T]) -> T:
+        """Commit the step once, though a commit that was reported as failed may have been made."""
+        tried: list[tuple[int, float, T]] = []  # each try's place in the log, its time and its result
+
+        def once(turn: Turn) -> T:
+            entries = self.log.entries
+            for index, at, result in tried:
+                if index < len(entries) and entries[index].at == at:
+                    return result
+            result = step(turn)
+            tried.append((len(entries), turn.change.at, result))
+            return result
+
+        return await self.patiently(lambda: self._try_write(once))
+
+    async def _try_write(self, step: Callable[[Turn], T]) -> T:
         def fenced(change: Change) -> T:
             if self.lost:
                 raise Superseded
@@ -67,31 +107,36 @@ class Hold:
         self._storing = self._storing or asyncio.create_task(self._store_text())
 
     async def _store_text(self) -> None:
-        await asyncio.sleep(STORE_TEXT_SECONDS)
+        with suppress(Superseded, StoreError):  # the driver's next write meets the same
+            while self.log.live:
+                await asyncio.sleep(STORE_TEXT_SECONDS)
+                await self._try_write(lambda turn: None)
         self._storing = None
-        if self.log.live:
-            with suppress(Superseded, StoreError):  # the driver's next write meets the same
-                await self.write(lambda turn: None)
 
     async def pause(self, seconds: float) -> None:
         """Wait before another try. Raises Superseded if another process has cancelled the run by then."""
         await asyncio.sleep(seconds)
-        await self.log.refresh()
+        await self.patiently(self.log.refresh)
         if self.lost:
             raise Superseded
 
     def deadline(self, seconds: float) -> asyncio.Timeout:
-        self._allowed = seconds
+        used = max(
+            time.time() - self.run.created_at - self.run.excused, 0
+        )  # the clock may have been set back
+        self._ends = time.monotonic() + seconds - used
         self._timeout = asyncio.timeout(self.seconds_left())
         return self._timeout
 
     def seconds_left(self) -> float:
-        return self.run.created_at + self.run.excused + self._allowed - time.time()
+        return self._ends - time.monotonic()
 
     async def excuse(self, wait: Awaitable[None]) -> None:
         """Wait with the deadline's clock stopped."""
-        began = time.time()
+        began = time.monotonic()
         self._timeout.reschedule(None)
         await wait
-        await self.write(lambda turn: turn.emit(e.Excused(time.time() - began)))
+        seconds = time.monotonic() - began
+        self._ends += seconds
+        await self.write(lambda turn: turn.emit(e.Excused(seconds)))
         self._timeout.reschedule(asyncio.get_running_loop().time() + self.seconds_left())

@@ -67,7 +67,7 @@ class SdkResend:
     async def earlier_run(self, store: Store, sessions: Sessions) -> RunRow | None:
         if self._starts_anew or not (receipt := await store.find_receipt(self._key)):
             return None
-        fresh = time.time() - receipt.created_at <= SDK_RESEND_SECONDS
+        fresh = abs(time.time() - receipt.created_at) <= SDK_RESEND_SECONDS
         if fresh and (lost := await self._lost(store, receipt)) and (run := await _run_of(store, lost)):
             latest = (await sessions.open(run.session)).state.is_latest(run.id)
             # Of several resends, only one becomes the run's caller.

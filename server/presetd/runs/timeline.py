@@ -126,13 +126,16 @@ def _steps(entries: list[e.Entry], run: RunState) -> list[Step]:
                 generated.shown = True
             case e.Replied() as replied if generated:
                 generated.text, generated.usage = replied.message.text, replied.usage
-                generated.model, generated.seconds = replied.model, (at - generated.at).total_seconds()
+                generated.model, generated.seconds = (
+                    replied.model,
+                    max((at - generated.at).total_seconds(), 0),
+                )
                 calls |= (asked := {c.id: Called(at, run.calls[c.id]) for c in replied.message.calls})
                 steps += asked.values()
             case e.CallStarted(call):
                 began[call] = entry.at
             case e.CallFinished(call) if call in began:
-                calls[call].seconds = (calls[call].seconds or 0) + entry.at - began.pop(call)
+                calls[call].seconds = (calls[call].seconds or 0) + max(entry.at - began.pop(call), 0)
             case e.Retried():
                 steps.append(Retried(at, next(retries).retry))
             case e.Consulted(text, error, usage):

@@ -110,8 +110,10 @@ class PostgresStore(SqlStore):
     async def claim(self, run: RunRow) -> bool:
         sql = """update runs set claimed_until = clock_timestamp() + make_interval(secs => ?) where id = (
             select id from runs where id = ? and status = 'running' and worker is not distinct from ?
-            and coalesce(claimed_until < clock_timestamp(), true) for update skip locked)"""
-        return bool(await self._execute(sql, CLAIM_SECONDS, run.id, run.worker))
+            and coalesce(claimed_until - clock_timestamp() not between '0' and make_interval(secs => ?), true)
+            for update skip locked)"""
+        # A claim that ends later than a new one would was made before the clock was set back.
+        return bool(await self._execute(sql, CLAIM_SECONDS, run.id, run.worker, CLAIM_SECONDS))
 
     async def confirm(self, worker: str) -> bool:
         return await self._lease.confirm(self._pool, worker)

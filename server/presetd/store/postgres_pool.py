@@ -12,14 +12,14 @@ from typing import Any, TypeVar
 
 import asyncpg
 
-from presetd.errors import Conflict, StoreError
+from presetd.errors import Conflict, Outage, StoreError
 from presetd.store import postgres_url
 from presetd.store.sql import Statement
 
 T = TypeVar("T")
 
 ANSWER_SECONDS = 30.0
-RETRY_SECONDS = 5.0  # enough for a restart of the database
+RETRY_SECONDS = 5.0  # enough for a quick restart. Runs under way wait longer
 
 # The database's own defaults must not weaken a commit, nor let a stalled server keep its locks.
 _BEGIN = """begin isolation level read committed;
@@ -46,7 +46,7 @@ _PASSING = (
 )
 
 
-class InDoubt(StoreError):
+class InDoubt(Outage):
     """The connection broke during a commit, which may or may not have been made."""
 
 
@@ -60,7 +60,7 @@ def failing_as(what: str) -> Iterator[None]:
     try:
         yield
     except FAILURES as error:
-        raise StoreError(f"The database can't be {what}: {_cause(error)}.") from None
+        raise Outage(f"The database can't be {what}: {_cause(error)}.") from None
 
 
 async def connect(url: str, name: str = "presetd") -> asyncpg.Connection:

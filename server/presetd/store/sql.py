@@ -18,6 +18,7 @@ Statement = blobs.Statement
 NEWER_RELEASE = "The database was written by a newer release of presetd. Upgrade presetd to open it."
 PRUNED_AT_ONCE = 100
 MOST_SWEEP_CONFLICTS = 100
+CLOCK_SKEW_SECONDS = 10  # between servers
 # Far below a day, the shortest retention, so that no server prunes a revision that another is about to use.
 REVISION_FRESH_SECONDS = 3600
 MOST_FRESH_REVISIONS = 4096
@@ -37,9 +38,9 @@ _REPLACE_RECEIPT = """ on conflict (key) do update
 _ADD_USAGE = """insert into usage values (?, ?, ?, ?, ?) on conflict (key, hour, preset)
     do update set tokens = usage.tokens + excluded.tokens, cost = usage.cost + excluded.cost"""
 _COUNT_REQUEST = """insert into request_windows as w values (?, ?, 1) on conflict (key) do update set
-    requests = case when w.ends_at <= ? then 1 else w.requests + 1 end,
-    ends_at = case when w.ends_at <= ? then excluded.ends_at else w.ends_at end
-    where w.ends_at <= ? or w.requests < ?"""
+    requests = case when w.ends_at > ? and w.ends_at < ? then w.requests + 1 else 1 end,
+    ends_at = case when w.ends_at > ? and w.ends_at < ? then w.ends_at else excluded.ends_at end
+    where not (w.ends_at > ? and w.ends_at < ?) or w.requests < ?"""
 
 # PostgreSQL has no NUL in a text column, and UTF-8 has no lone surrogate. Events are bytes, and hold any.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -244,12 +245,15 @@ class SqlStore(ABC):
         return bool(await self._select("select 1 from keys where id = ? and revoked_at is not null", key_id))
 
     async def count_request(self, key_id: str, most: int, now: float, seconds: float) -> float | None:
+        # A window that ends later than a new one would is over too: the clock has been set back.
+        current = (now, now + seconds + CLOCK_SKEW_SECONDS)
         # The read comes first, so that a flood of refused requests keeps no writer waiting.
-        full = "select ends_at from request_windows where key = ? and ends_at > ? and requests >= ?"
-        if not (rows := await self._select(full, key_id, now, most)):
-            if await self._execute(_COUNT_REQUEST, key_id, now + seconds, now, now, now, most):
+        full = """select ends_at from request_windows
+            where key = ? and ends_at > ? and ends_at < ? and requests >= ?"""
+        if not (rows := await self._select(full, key_id, *current, most)):
+            if await self._execute(_COUNT_REQUEST, key_id, now + seconds, *current * 3, most):
                 return None
-            rows = await self._select(full, key_id, now, most)
+            rows = await self._select(full, key_id, *current, most)
         return next((row[0] for row in rows), now)
 
     async def tokens_since(self, key_id: str, start: int) -> int:

@@ -24,7 +24,10 @@ class SignIns:
         return await self._issue("link", key, "", LINK_SECONDS)
 
     async def use_link(self, token: str) -> Key | None:
-        return await self._key_of(await self._store.take_ticket(digest(f"link {token}")), token)
+        ticket = await self._store.take_ticket(digest(f"link {token}"))
+        if ticket and ticket.expires_at > time.time() + 2 * LINK_SECONDS:
+            return None  # the clock has been set back, so its age is unknown
+        return await self._key_of(ticket, token)
 
     async def new_cookie(self, key: Key, origin: str) -> str:
         return await self._issue("cookie", key, origin, COOKIE_SECONDS)

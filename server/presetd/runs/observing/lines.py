@@ -43,7 +43,7 @@ class Lines(Sink):
                 leg,
                 status=run.status,
                 stop_reason=run.stop_reason,
-                seconds=round(at - run.created_at, 3),
+                seconds=round(max(at - run.created_at, 0), 3),
                 input_tokens=run.usage.input_tokens,
                 output_tokens=run.usage.output_tokens,
                 cost=run.usage.cost,
