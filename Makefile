@@ -22,7 +22,7 @@ bench: $(VENV)/.dev .bench/.peer
 	$(BIN)/python -m tests.benchmarks.speed .bench/peer/bin/python --json .bench/speed.json --plot docs/speed.svg
 
 growth: $(VENV)/.dev
-	$(BIN)/python -m tests.benchmarks.growth
+	$(BIN)/python -m tests.benchmarks.growth $(ARGS)
 
 quality: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.quality $(ARGS)

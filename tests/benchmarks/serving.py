@@ -13,12 +13,13 @@ KEY = "benchmark-admin-key"
 
 
 class Serving(Server):
-    """Its log is added to the folder's server.log."""
+    """Its log is added to the folder's server.log. `prelude` is Python that its process runs first."""
 
-    def __init__(self, folder, database="presetd.db"):
+    def __init__(self, folder, database="presetd.db", prelude=""):
+        code = f"{prelude}\nfrom presetd.cli import main\nmain()"
         logged = ["sh", "-c", 'exec "$@" 2>> server.log', "sh"]
         super().__init__(
-            [*logged, sys.executable, "-m", "presetd", "serve", "--port"],
+            [*logged, sys.executable, "-c", code, "serve", "--port"],
             folder,
             PYTHONPATH=str(ROOT / "server"),
             PRESETD_ADMIN_KEY=KEY,

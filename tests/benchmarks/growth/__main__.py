@@ -1,4 +1,4 @@
-"""What ten times the size costs. `make growth` runs it, and docs/performance.md gives the method."""
+"""What ten times the size costs, and how long others wait meanwhile. docs/performance.md gives the method."""
 
 import resource
 import sys
@@ -9,12 +9,13 @@ import uvloop
 from tests.benchmarks.growth import measure
 from tests.benchmarks.growth.cases import CASES
 from tests.benchmarks.growth.model import Model
+from tests.benchmarks.growth.stalls import STALLS
 
-PARTS = [*(case.__name__ for case in CASES), "databases"]
+PARTS = [*(job.__name__ for job in (*CASES, *STALLS)), "stalls", "databases"]
 
 
 async def run(parts, rounds):
-    results = {}
+    results, waits = {}, {}
     async with Model().serving() as model:
         for case, (name, size) in CASES.items():
             if case.__name__ in parts:
@@ -22,20 +23,35 @@ async def run(parts, rounds):
                 results[f"{size:,} {name}"] = await measure.growth(model, case, size, rounds)
         if results:
             print(measure.growth_table(results), end="\n\n")
+        for job, name in STALLS.items():
+            if job.__name__ in parts or "stalls" in parts:
+                print(f"Measuring {name}.", file=sys.stderr)
+                waits[name] = await measure.stall(model, job)
+        if waits:
+            print(measure.stalls_table(waits), end="\n\n")
         if "databases" in parts:
             print(measure.databases_table(await measure.databases(model, 100, rounds)))
-    return [f"{name}: {row.work}" for name, rows in results.items() for row in rows if row.outgrows_its_job]
+    rows = {f"{name}: {row.work}": row for name, each in results.items() for row in each}
+    waits |= {name: row.wait for name, row in rows.items() if row.wait}
+    return [
+        *(f"{name} grows faster than its job." for name, row in rows.items() if row.outgrows_its_job),
+        *(
+            f"{name} keeps a second caller waiting."
+            for name, wait in waits.items()
+            if wait > measure.MAX_WAIT_SECONDS
+        ),
+    ]
 
 
 @click.command(context_settings={"show_default": True})
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-@click.option("--rounds", default=5, type=click.IntRange(1, 50))
+@click.option("--rounds", default=3, type=click.IntRange(1, 50))
 def main(parts, rounds):
-    """Measures all parts, or those named. Exits 1 if any work grows faster than its job."""
+    """Measures all parts, or those named. Exits 1 if any work grows faster than its job or stalls others."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # a stream takes two sockets here
     misses = uvloop.run(run(parts or PARTS, rounds))
-    sys.exit("\n".join(f"{miss} grows faster than its job." for miss in misses) or 0)
+    sys.exit("\n".join(misses) or 0)
 
 
 main()

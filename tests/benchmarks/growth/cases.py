@@ -53,7 +53,7 @@ def _about(name):
 
 
 async def presets(stage, size):
-    for number in range(1, size):
+    for number in range(1, size - 1):
         stage.write(f"p{number}.yaml", {"systemPrompt": f"Desk {number}.", "tools": [_tool(stage, "shop")]})
     await stage.start()
 
@@ -76,7 +76,7 @@ async def presets(stage, size):
     ]
 
 
-async def tools(stage, size):
+def write_tools(stage, size):
     """Half are written in the preset, and half come from an OpenAPI document."""
     order = {"name": "order", "in": "query", "schema": {"type": "string"}}
     paths = {
@@ -89,6 +89,10 @@ async def tools(stage, size):
     document = {"type": "openapi", "spec": "depots.json", "baseUrl": stage.model.url}
     shops = [_tool(stage, f"shop_{number}") for number in range(size // 2)]
     stage.write("agent.yaml", {"tools": ["tool_registry", document, *shops]})
+
+
+async def tools(stage, size):
+    write_tools(stage, size)
     await stage.start()
 
     async def use():

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 from itertools import count
 from statistics import median
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from tests.benchmarks.growth.stage import Stage
 from tests.support.postgres import cluster
 
 NOISE = 1.5  # how far a ratio may pass its job's
+MAX_WAIT_SECONDS = 0.25
 CLIENTS = 16
 TURNS_IN_A_SESSION = 4
 
@@ -20,6 +22,7 @@ class Row(NamedTuple):
     job: int
     usual: float  # CPU seconds
     tenfold: float
+    wait: float | None  # a second caller's longest, at ten times the size
 
     @property
     def outgrows_its_job(self):
@@ -27,18 +30,18 @@ class Row(NamedTuple):
 
 
 async def growth(model, case, size, rounds):
-    """A server of each size. They take turns, after a round that warms them up."""
+    """A server of each size. They take turns, after a round that warms them up and has the second caller."""
     async with Stage(model) as usual, Stage(model) as tenfold:
         works = [await case(usual, size), await case(tenfold, 10 * size)]
         so_far, rows = [usual.server.cpu_seconds(), tenfold.server.cpu_seconds()], []
         for pair in zip(*works, strict=True):
-            seconds = so_far
+            seconds, wait = so_far, None
             if pair[0].do:
-                played = [
-                    [await _cpu(usual, pair[0]), await _cpu(tenfold, pair[1])] for _ in range(rounds + 1)
-                ]
-                seconds = map(median, zip(*played[1:], strict=True))
-            rows.append(Row(pair[0].name, pair[0].job, *seconds))
+                await _cpu(usual, pair[0])
+                wait = await tenfold.longest_wait(partial(_cpu, tenfold, pair[1]))
+                played = [[await _cpu(usual, pair[0]), await _cpu(tenfold, pair[1])] for _ in range(rounds)]
+                seconds = map(median, zip(*played, strict=True))
+            rows.append(Row(pair[0].name, pair[0].job, *seconds, wait))
         return rows
 
 
@@ -51,16 +54,31 @@ async def _cpu(stage, work):
 
 def growth_table(results):
     lines = [
-        "| usual size | work | CPU | at ten times the size | ratio | the job's |",
-        "| --- | --- | ---: | ---: | ---: | ---: |",
+        "| usual size | work | CPU | at ten times the size | ratio | the job's | longest wait |",
+        "| --- | --- | ---: | ---: | ---: | ---: | ---: |",
     ]
     for name, rows in results.items():
         lines += [
             f"| {'' if index else name} | {row.work} | {1000 * row.usual:,.1f} ms "
-            f"| {1000 * row.tenfold:,.1f} ms | {row.tenfold / row.usual:.1f} | {row.job} |"
+            f"| {1000 * row.tenfold:,.1f} ms | {row.tenfold / row.usual:.1f} | {row.job} "
+            f"| {_milliseconds(row.wait)} |"
             for index, row in enumerate(rows)
         ]
     return "\n".join(lines)
+
+
+def _milliseconds(seconds):
+    return "" if seconds is None else f"{1000 * seconds:,.0f} ms"
+
+
+async def stall(model, job):
+    async with Stage(model) as stage:
+        return await stage.longest_wait(await job(stage))
+
+
+def stalls_table(waits):
+    lines = ["| one caller's job | a second caller's longest wait |", "| --- | ---: |"]
+    return "\n".join(lines + [f"| {name} | {_milliseconds(wait)} |" for name, wait in waits.items()])
 
 
 async def databases(model, sessions, rounds):

@@ -1,4 +1,7 @@
-"""A Chat Completions model that does what the last message says: `say N`, `think N`, `hold` or `use TOOL`."""
+"""A Chat Completions model that does what the last message says.
+
+That is `say N`, `think N`, `hold`, `use TOOL` or `call TOOL ARGUMENTS`.
+"""
 
 import asyncio
 import json
@@ -47,8 +50,10 @@ class Model:
 
     @asynccontextmanager
     async def serving(self):
-        app = web.Application(client_max_size=2**26)
-        app.add_routes([web.post("/v1/chat/completions", self._answer), web.get("/tools/{name}", self._tool)])
+        app = web.Application(client_max_size=2**28)
+        app.add_routes(
+            [web.post("/v1/chat/completions", self._answer), web.route("*", "/tools/{name}", self._tool)]
+        )
         async with on_loopback(app, backlog=4096) as self.url:
             yield self
 
@@ -58,6 +63,8 @@ class Model:
     async def _answer(self, request):
         messages = json.loads(await request.read())["messages"]
         asked = next(message["content"] for message in reversed(messages) if message["role"] == "user")
+        if isinstance(asked, list):
+            asked = " ".join(part.get("text", "") for part in asked)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         match asked.split():
@@ -65,6 +72,8 @@ class Model:
                 await response.write(_stream(int(characters), verb == "think"))
             case ["use", tool]:
                 await response.write(_use(tool, sum(message["role"] == "tool" for message in messages)))
+            case ["call", tool, arguments] if messages[-1]["role"] == "user":
+                await response.write(b"".join(call(tool, json.loads(arguments)).frames()))
             case ["hold"]:
                 await response.write(_chunk(content=WORD))
                 await self.gate.wait()
