@@ -125,7 +125,9 @@ class Scene:
             "keys": {"name": "spare"},
         }
         body = bodies.get(path.rpartition("/")[2]) if method in ("POST", "PUT") else None
-        query = {"owner": "shop", "session": "s", "base": "stale"}
+        query = {"owner": "shop"} if "/sessions/" in path else {}
+        if not path.startswith("/v1/"):
+            query |= {"session": "s", "base": "stale"}
         client.cookies.clear()
         return client.request(method, path.format(**values), json=body, params=query)
 

@@ -53,7 +53,7 @@ def test_each_request_is_rebuilt_as_it_was_sent_after_an_edit_and_a_restart(site
     provider.script(say("Hi."), activate, call("current_time"), say("Noon."), say("Still noon."))
     first = server.chat("Hello", session="s", user="ann")
     second = server.chat("/goal start tell the time", session="s", user="ann")
-    server.chat("/new", session="s")
+    server.chat("/new", session="s", user="ann")
     server.stop()
     server = site.serve(systemPrompt="Changed.")
 
