@@ -13,15 +13,15 @@ from presetd.cli._text import inert, stray_output
 from presetd.cli.chat import questions
 from presetd.cli.chat.client import Client, Following
 from presetd.errors import Refusal
-from presetd.web.answers import LARGEST_BODY
+from presetd.web.limits import MAX_BODY
 
 FAILED, WAITING, INTERRUPTED = 1, 3, 130
 
 
 def read_message() -> str:
-    data = sys.stdin.buffer.read(LARGEST_BODY + 1)
-    if len(data) > LARGEST_BODY:
-        raise click.ClickException(f"A message may have {LARGEST_BODY >> 20} MB.")
+    data = sys.stdin.buffer.read(MAX_BODY + 1)
+    if len(data) > MAX_BODY:
+        raise click.ClickException(f"A message may have {MAX_BODY >> 20} MB.")
     text = charsets.intact(data)
     if text is None:
         raise click.ClickException(f"The input is not text in {charsets.DETECTED}.")
