@@ -111,6 +111,22 @@ def test_the_form_builds_a_shared_openapi_entry(ui, site):
     }
 
 
+def test_the_form_opens_a_shared_entry_to_editors(ui, site):
+    page = opened(ui, site, "time: {use: clock}\n", "_tools")
+    button(page, "time").click()
+    field(page, "Open to editors").select_option(label="Yes")
+    assert yaml.safe_load(saved(page, site, "_tools")) == {"time": {"use": "clock", "editors": True}}
+
+
+def test_an_editor_sets_preload(ui, site):
+    site.write("clerk.yaml", "tools: [tool_registry]\n")
+    server = site.start()
+    page = ui.open(server, "presets/clerk", server.on_loop(server.services.keys.create("eve", "editor"))[1])
+    button(page, "tool_registry").click()
+    field(page, "Preload").fill("3")
+    assert yaml.safe_load(saved(page, site)) == {"tools": [{"use": "tool_registry", "preload": 3}]}
+
+
 def test_a_renamed_key_keeps_its_place_and_its_comment(ui, site):
     source = f"""\
 variables:

@@ -93,7 +93,7 @@ export const SHARED = new Map([
   }],
   ["_tools", {
     title: "Shared tools",
-    description: "Tools that several presets use, and that editors may add.",
+    description: "Tools that several presets use, and that you can open to editors.",
     schema: "tools",
     entry: "shared tool",
   }],

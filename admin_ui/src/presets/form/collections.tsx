@@ -251,7 +251,7 @@ function Settings(
   const { root, admin } = useForm();
   // A kind's own keys come before those that every tool takes.
   const rank = (key: string) =>
-    schema.required?.includes(key) ? 0 : root.$defs?.Policy?.properties?.[key] ? 2 : 1;
+    schema.required?.includes(key) ? 0 : key === "editors" || root.$defs?.Policy?.properties?.[key] ? 2 : 1;
   const keys = Object.keys(schema.properties!).filter((key) => !tags.includes(key));
   const usual = keys.filter((key) => !RARE.includes(key)).sort((a, b) => rank(a) - rank(b));
   const rare = RARE.filter((key) => keys.includes(key));
