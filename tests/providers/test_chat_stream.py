@@ -146,7 +146,7 @@ async def test_comments_crlf_and_no_space_change_nothing(chat):
     assert reply == Reply(AssistantMessage("a b"), Usage(10, 5))
 
 
-@pytest.mark.parametrize("end", [delta("tool_calls"), delta("stop", reasoning="Hm")])
+@pytest.mark.parametrize("end", [delta("end_turn"), delta("stop", reasoning="Hm")])
 async def test_an_end_with_no_answer_is_an_empty_reply(chat, end):
     assert await chat.generate(stream(ROLE, end, DONE)) == Reply(AssistantMessage())
 

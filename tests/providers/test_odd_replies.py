@@ -77,6 +77,7 @@ async def test_think_tags_are_reasoning_and_null_is_skipped(chat, api):
         ("Use <think> tags.", "", "Use <think> tags."),
         (" <thin", "", " <thin"),
         ("[1]", "", "[1]"),
+        ("◁think▷a◁/think▷b", "a", "b"),
     ],
 )
 def test_think_tags_are_found_wherever_the_pieces_end(answer, reasoning, text):
@@ -113,6 +114,16 @@ GEMINI_LIMIT = "You exceeded your current quota, please check your plan and bill
         (raw(b"<html>", "text/html", status=413), "context_overflow"),
         (error(400, "max_tokens is too large: 100000."), "failed"),
         (error(400, "Invalid 'tools[0].function.description': string too long."), "failed"),
+        (error(400, "Cannot truncate prompt with n_keep (5000) >= n_ctx (4096)"), "context_overflow"),
+        (error(400, "max_tokens must be at least 1, got -53."), "context_overflow"),
+        (error(400, "Request payload size exceeds the limit: 20971520 bytes."), "context_overflow"),
+        (error(400, "The total number of tokens exceeds the model limit"), "context_overflow"),
+        (error(403, "Key limit exceeded (total limit)."), "quota"),
+        (error(429, "Your prepayment credits are depleted."), "quota"),
+        (error(429, "Rate limit exceeded: free-models-per-day"), "quota"),
+        (error(400, "ThrottlingException: Too many tokens, please wait."), "transient"),
+        (stream(frame(error="Overloaded")), "transient"),
+        (error(400, "Tool call validation failed: parameters did not match"), "bad_call"),
         (error(400, code="content_filter"), "content_filter"),
         (error(403, "Your input was flagged for violence."), "content_filter"),
         (error(400, "Tool choice is required, but none was called", code="tool_use_failed"), "bad_call"),
@@ -135,3 +146,47 @@ async def test_an_error_is_known_by_its_words(chat, step, fault):
 async def test_a_wait_in_the_body_is_read(chat, step, seconds):
     raised = await chat.failure(step)
     assert (raised.fault, raised.retry_after, raised.overloaded) == ("transient", seconds, True)
+
+
+@pytest.mark.parametrize(("api", "reason"), [("chat", "tool_calls"), ("messages", "tool_use")])
+async def test_a_call_that_is_announced_and_missing_is_a_bad_call(chat, api, reason):
+    assert (await chat.failure(say("Let me look.", finish=reason), {"api": api})).fault == "bad_call"
+
+
+async def test_a_call_in_the_older_form_is_read(chat):
+    pieces = [
+        delta(function_call=part) for part in ({"name": "f", "arguments": '{"a"'}, {"arguments": ":1}"})
+    ]
+    reply = await chat.generate(stream(*pieces, delta("function_call"), DONE))
+    assert reply.message.calls == (ToolCall("", "f", '{"a":1}'),)
+
+
+async def test_a_routers_stop_hides_no_failure(chat):
+    def ending(native):
+        end = {"finish_reason": "stop", "native_finish_reason": native}
+        return stream(delta(content="Half"), frame(choices=[end]), DONE)
+
+    assert (await chat.generate(ending("MAX_TOKENS"))).finish == "max_tokens"
+    assert (await chat.generate(ending("FINISHED"))).finish == "stop"
+    assert (await chat.failure(ending("network_error"))).fault == "transient"
+
+
+COUNTS = {"prompt_tokens": 10, "completion_tokens": 5}
+
+
+@pytest.mark.parametrize(
+    "chunk",
+    [
+        {"usage": {"input_tokens": 10, "output_tokens": 5}},
+        {"x_groq": {"usage": COUNTS}},
+        {"choices": [{"usage": COUNTS}]},
+    ],
+)
+async def test_usage_is_found_where_providers_put_it(chat, chunk):
+    assert (await chat.generate(stream(delta("stop", content="Hi"), frame(**chunk)))).usage == Usage(10, 5)
+
+
+async def test_a_keep_alive_sent_as_data_is_skipped(chat):
+    pings = [b"data: %b\n\n" % each for each in (b"ping", b'"ping"', b": keep-alive")]
+    reply = await chat.generate(stream(delta(content="A"), *pings, delta("stop", content="B"), DONE))
+    assert reply.message.text == "AB"

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from presetd.messages import Usage
+from presetd.presets.spec import Limits
 from presetd.providers import transport
 from presetd.providers.sse import LARGEST_EVENT
 from tests.providers.chunks import DONE, delta, stream
@@ -66,6 +67,29 @@ async def test_silence_is_a_cut(chat, monkeypatch, events):
     await asyncio.to_thread(chat.server.wait_for_requests, 1)
     assert raised.fault == "cut"
     assert "silent for 0.2 s" in str(raised)
+
+
+@pytest.mark.parametrize("events", [0, 1])
+async def test_minutes_of_silent_reasoning_are_waited_for(chat, monkeypatch, events):
+    loop, gate, began, silence = asyncio.get_running_loop(), threading.Event(), asyncio.Event(), 240
+
+    async def show(channel, text):
+        began.set()
+
+    chat.show = show
+    generation = asyncio.create_task(chat.generate(say("one", reasoning="hm").hold(gate, 2 * events)))
+    await asyncio.to_thread(chat.server.wait_for_requests, 1)
+    if events:
+        await asyncio.wait_for(began.wait(), 20)
+
+    clock = loop.time
+    monkeypatch.setattr(loop, "time", lambda: clock() + silence)
+    for _ in range(5):  # every timer that is due now fires
+        await asyncio.sleep(0)
+    gate.set()
+
+    assert (await generation).message.text == "one"
+    assert Limits().deadline_seconds > silence
 
 
 async def test_a_slow_reader_is_not_the_providers_silence(chat, monkeypatch):

@@ -144,3 +144,65 @@ def test_a_note_says_when_ollama_has_dropped_messages(site, provider, read, note
     site.models(default={"provider": "ollama"})
     provider.script(say("Hello.", usage=(read, 5)))
     assert ("OLLAMA_CONTEXT_LENGTH" in "".join(site.serve().chat("word " * 8000)["notes"])) == noted
+
+
+def test_only_the_first_run_pays_for_a_refused_setting(site, provider):
+    server = site.serve(modelSettings={"reasoningEffort": "low"})
+    site.preset("other", modelSettings={"reasoningEffort": "high"})
+    server.reload()
+    provider.script(error(400, "Unsupported parameter: 'reasoning.effort'"), say("A."), say("B."), say("C."))
+
+    first, second, other = (server.chat("Hi", preset) for preset in ("agent", "agent", "other"))
+
+    assert [request.get("reasoning_effort") for request in provider.requests] == ["low", None, None, "high"]
+    assert first["notes"] == second["notes"] != other["notes"]
+    assert ok(server.get(f"/admin/api/runs/{second['id']}/requests/1"))["body"] == provider.requests[2]
+
+
+def strict_server(body):
+    """Refuses as the models behind gateways do."""
+    messages = body["messages"]
+    roles = " ".join(message["role"] for message in messages)
+    asked = [message for message in messages if "tool_calls" in message]
+    faults = {
+        "Extra inputs are not permitted: stream_options": "stream_options" in body,
+        "Use 'max_completion_tokens' instead.": "max_tokens" in body,
+        "Unexpected role 'user' after role 'tool'": "tool user" in roles,
+        "Tool call IDs should be alphanumeric strings with length 9!": "long_call_id" in json.dumps(asked),
+        "reasoning_content is missing": any("reasoning_content" not in message for message in asked),
+        "Function call is missing a thought_signature": asked and "signature" not in json.dumps(asked),
+        "Text must not be empty": any(message["content"] == "" for message in messages),
+    }
+    if fault := next((words for words, found in faults.items() if found), None):
+        return error(400, fault)
+    return say("Hello.") if asked else call("nothing", id="long_call_id")
+
+
+def test_a_dialect_is_learnt_from_refusals(site, provider):
+    site.write("t.py", 'def nothing():\n    """Does nothing."""\n    return ""\n')
+    tools = [{"type": "python", "function": "t.py:nothing"}]
+    server = site.serve(
+        tools=tools, limits={"maxRounds": 1, "maxRetries": 0}, modelSettings={"maxTokens": 99}
+    )
+    provider.respond = strict_server
+    assert server.chat("Go", session="s")["stop_reason"] == "max_rounds"
+    assert server.chat("Hello?", session="s")["text"] == "Hello."
+
+    sent = len(provider.requests)
+    assert server.chat("Again", session="s")["text"] == "Hello."
+    assert len(provider.requests) == sent + 1
+
+
+@pytest.mark.parametrize("field", ["stream_options", "temperature"])
+def test_nothing_is_learnt_from_a_change_that_did_not_help(site, provider, field):
+    server = site.serve(modelSettings={"temperature": 0})
+    provider.script(*[error(400, f"Can't take the message 'Explain {field}'")] * 2, say("Hello."))
+    assert server.chat(f"Explain {field}", status=502)["stop_reason"] == "provider_error"
+    server.chat("Hi")
+    assert [field in request for request in provider.requests] == [True, False, True]
+
+
+def test_input_that_a_provider_does_not_count_is_estimated(site, provider):
+    provider.script(say("Hello.", usage=(0, 5)))
+    usage = site.serve().chat("Hi")["usage"]
+    assert usage["input_tokens"] > 0 and (usage["output_tokens"], usage["estimated"]) == (5, True)

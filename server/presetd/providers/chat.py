@@ -1,10 +1,12 @@
 """The Chat Completions protocol: what is sent. `chat_stream` reads what comes back."""
 
+from copy import copy
 from typing import Any
 
 import aiohttp
 
 from presetd.contracts.provider import Show
+from presetd.errors import GenerationError
 from presetd.messages import (
     AssistantMessage,
     Attachment,
@@ -17,6 +19,7 @@ from presetd.messages import (
 )
 from presetd.providers import history, transport
 from presetd.providers.chat_stream import ChatDecoder
+from presetd.providers.dialects import corrected
 from presetd.providers.endpoint import Endpoint, given
 from presetd.providers.entry import ModelEntry
 
@@ -53,7 +56,17 @@ class ChatProvider:
     async def generate(self, request: Request, show: Show) -> Reply:
         body = self.body(request)
         decoder = ChatDecoder(self._endpoint.origin, required=body.get("tool_choice") == "required")
-        await transport.post(self._http, self._endpoint, body, decoder, show)
+        try:
+            await transport.post(self._http, self._endpoint, body, decoder, show)
+        except GenerationError as error:
+            # An error may quote a user's words, so a dialect is kept only once it has worked.
+            trial = copy(self)
+            trial._dialect = corrected(self._dialect, error)
+            if trial._dialect is self._dialect or trial.body(request) == body:
+                raise
+            reply = await trial.generate(request, show)
+            self._dialect = trial._dialect
+            return reply
         return decoder.reply()
 
     def _tool(self, tool: ToolSchema) -> dict[str, Any]:
@@ -69,7 +82,9 @@ class ChatProvider:
                 sent.append({"role": "user", "content": self._content(message)})
             elif isinstance(message, ToolMessage):
                 call_id = history.call_id(message.call_id, self._dialect.call_id)
-                sent.append({"role": "tool", "tool_call_id": call_id, "content": message.text})
+                # Gateways pass an empty result on to providers that refuse it.
+                text = message.text if message.text.strip() else "(empty)"
+                sent.append({"role": "tool", "tool_call_id": call_id, "content": text})
             else:
                 sent.append(self._assistant(message))
         return sent

@@ -19,7 +19,7 @@ def is_json_object(text: str) -> bool:
     return True
 
 
-class _Function(Struct, frozen=True, gc=False):
+class Function(Struct, frozen=True, gc=False):
     name: str | None = None
     arguments: Any = None
 
@@ -27,7 +27,7 @@ class _Function(Struct, frozen=True, gc=False):
 class Fragment(Struct, gc=False):
     index: int | None = None
     id: str | int | None = None
-    function: _Function | None = None
+    function: Function | None = None
     extra_content: Any = None
 
 
@@ -55,7 +55,7 @@ class Calls:
         self._by_id: dict[str, _Call] = {}
 
     def add(self, fragment: Fragment) -> None:
-        function = fragment.function or _Function()
+        function = fragment.function or Function()
         id, name, arguments = str(fragment.id or ""), function.name or "", as_text(function.arguments)
         if not (id or name or arguments or fragment.extra_content):
             return

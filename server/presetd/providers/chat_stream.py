@@ -8,9 +8,9 @@ from msgspec import Struct
 from presetd.contracts.provider import News
 from presetd.errors import GenerationError
 from presetd.messages import AssistantMessage, Finish, Payload, Reply, Usage
-from presetd.providers.chat_calls import Calls, Fragment, is_json_object
+from presetd.providers.chat_calls import Calls, Fragment, Function, is_json_object
 from presetd.providers.failures import excerpt, failure
-from presetd.providers.finishes import finish_of, is_bad_call
+from presetd.providers.finishes import finish_of, real_reason, refuse_lost_call
 from presetd.providers.sse import Event
 from presetd.providers.usage import count, usage
 
@@ -31,11 +31,11 @@ class _Delta(Struct, gc=False):
     reasoning_details: list[dict[str, Any]] | None = None
     extra_content: Any = None
     tool_calls: list[Fragment] | None = None
+    function_call: Function | None = None  # the older form of one call
 
     def has_output(self) -> bool:
-        return bool(
-            self.content or self.refusal or self.reasoning or self.reasoning_content or self.tool_calls
-        )
+        said = self.content or self.refusal or self.reasoning or self.reasoning_content
+        return bool(said or self.tool_calls or (self.function_call and self.function_call.arguments))
 
 
 class _Choice(Struct, gc=False):
@@ -44,12 +44,14 @@ class _Choice(Struct, gc=False):
     finish_reason: str | None = None
     native_finish_reason: Any = None  # of the provider behind a router
     message: _Delta | None = None  # in an answer that is not streamed
+    usage: Any = None  # Moonshot
     error: Any = None
 
 
 class _Chunk(Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: Any = None
+    x_groq: Any = None
     error: Any = None
     message: Any = None  # of an error whose fields are at the top
 
@@ -93,6 +95,7 @@ class ChatDecoder:
         self.may_go_on = False
         self._origin = origin
         self._finish: Finish | None = None  # unless output has come since
+        self._reason = ""
         self._has_output = False
         self._finishes_early = False  # output has followed a finish reason, so none marks the end
         self._usage: Any = None
@@ -148,6 +151,7 @@ class ChatDecoder:
 
     def reply(self) -> Reply:
         message = AssistantMessage("".join(self._text + self._new_text), self._calls.whole(), self._payload())
+        refuse_lost_call(self._reason, message.calls)
         counts = self._usage if isinstance(self._usage, dict) else {}
         stored = count(counts.get("prompt_tokens_details"), "cache_write_tokens")
         stored = stored or count(counts, "cache_creation_input_tokens")
@@ -172,6 +176,10 @@ class ChatDecoder:
     def _read_chunk(self, chunk: _Chunk, source: str) -> None:
         if chunk.usage:
             self._usage = chunk.usage
+        elif isinstance(chunk.x_groq, dict):
+            self._usage = chunk.x_groq.get("usage") or self._usage
+        elif chunk.choices and chunk.choices[0].usage:
+            self._usage = chunk.choices[0].usage
         if self._finish not in (None, "stop"):
             return
         if not self.complete and (chunk.error or (chunk.message and not chunk.choices)):
@@ -192,8 +200,8 @@ class ChatDecoder:
             if not self.complete:
                 raise failure(msgspec.json.encode({"error": choice.error}).decode(), required=self.required)
         elif choice.finish_reason not in _NOT_FINISHED:
-            native = str(choice.native_finish_reason)
-            self._finish = finish_of(native if is_bad_call(native) else str(choice.finish_reason))
+            self._reason = real_reason(str(choice.finish_reason), str(choice.native_finish_reason))
+            self._finish = finish_of(self._reason)
             self.complete = self._finish != "stop" or not self._finishes_early
             self.may_go_on = self._finish == "stop" and (has_output or not self._has_output)
 
@@ -216,6 +224,8 @@ class ChatDecoder:
         if delta.tool_calls:
             for fragment in delta.tool_calls:
                 self._calls.add(fragment)
+        elif delta.function_call:
+            self._calls.add(Fragment(function=delta.function_call))
 
     def _read_parts(self, parts: list[_Part], into: list[str]) -> None:
         for part in parts:
@@ -242,4 +252,5 @@ def _usage(counts: dict[str, Any]) -> Usage | None:
         or count(counts, "cache_read_input_tokens")
     )
     read, written, total = (count(counts, f"{name}_tokens") for name in ("prompt", "completion", "total"))
+    read, written = read or count(counts, "input_tokens"), written or count(counts, "output_tokens")
     return usage(read, written, cached, total)

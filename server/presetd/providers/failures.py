@@ -47,7 +47,8 @@ def failure(
         or error_words.QUOTA_CODE.search(body)
         or (wait is None and error_words.QUOTA.search(said))
     )
-    fault = "quota" if spent else _fault(number, labels, said, required)
+    overloaded = number == 429 or bool(labels & _OVERLOADS or error_words.OVERLOAD.search(said))
+    fault = "quota" if spent else _fault(number, labels, said, required, overloaded)
     about_request = fault == "failed" and number in (0, 400, 422)
     return GenerationError(
         fault,
@@ -55,26 +56,25 @@ def failure(
         retry_after=wait,
         status=status,
         in_stream=status is None,
-        overloaded=number in (429, 503, 529) or bool(labels & _OVERLOADS) or "overloaded" in said.lower(),
+        overloaded=overloaded or number in (503, 529),
         settings=tuple(
             name for name, named in error_words.SAMPLING.items() if about_request and named.search(said)
         ),
     )
 
 
-def _fault(status: int, labels: set[str], said: str, required: bool) -> Fault:
-    limited = status == 429 or bool(labels & _OVERLOADS)
+def _fault(status: int, labels: set[str], said: str, required: bool, overloaded: bool) -> Fault:
     if (
         status == 413
         or error_words.OVERFLOW.search(said)
-        or (not limited and error_words.MANY_TOKENS.search(said))
+        or (not overloaded and error_words.MANY_TOKENS.search(said))
     ):
         return "context_overflow"
     if error_words.BAD_CALL.search(said):
         return "bad_call"
     if required and error_words.TOOL_CHOICE.search(said):
         return "required_refused"
-    if status in (408, 429) or status >= 500 or (not status and labels & _TRANSIENT):
+    if overloaded or status == 408 or status >= 500 or (not status and labels & _TRANSIENT):
         return "transient"
     return "content_filter" if status not in (401, 404) and error_words.FILTER.search(said) else "failed"
 

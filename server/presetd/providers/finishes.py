@@ -1,23 +1,14 @@
 """What a finish reason means. Servers make up their own, so only one known to mean success is a success."""
 
+from collections.abc import Sized
+
 from presetd.errors import Fault, GenerationError
 from presetd.messages import Finish
 from presetd.providers.failures import excerpt
 
+_CALLS = {"tool_calls", "tool_call", "tool_use", "function_call"}
 _FINISHES: dict[Finish, set[str]] = {
-    "stop": {
-        "stop",
-        "stop_sequence",
-        "end_turn",
-        "eos",
-        "eos_token",
-        "complete",
-        "completed",
-        "tool_calls",
-        "tool_call",
-        "tool_use",
-        "function_call",
-    },
+    "stop": {"stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete", "completed", *_CALLS},
     "max_tokens": {
         "length",
         "max_tokens",
@@ -44,6 +35,19 @@ _BAD_CALLS = ("malformed_function_call", "malformed_tool_use", "unexpected_tool_
 
 def is_bad_call(reason: str) -> bool:
     return any(name in reason.lower() for name in _BAD_CALLS)
+
+
+def real_reason(reason: str, native: str) -> str:
+    """A router says `stop` for a reason of the provider behind it that it doesn't know."""
+    failures = (*_FINISHES["max_tokens"], *_FINISHES["content_filter"], *_TRANSIENT, "error")
+    return native if is_bad_call(native) or (reason == "stop" and native.lower() in failures) else reason
+
+
+def refuse_lost_call(reason: str, calls: Sized) -> None:
+    """A server that can't parse a call may drop it. The text before the call is then no answer."""
+    if reason.lower() in _CALLS and not calls:
+        message = f'The provider sent no call, though the finish reason is "{reason}".'
+        raise GenerationError("bad_call", message, in_stream=True)
 
 
 def finish_of(reason: str) -> Finish:

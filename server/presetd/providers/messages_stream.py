@@ -16,7 +16,7 @@ from presetd.messages import (
 )
 from presetd.providers import history
 from presetd.providers.endpoint import given
-from presetd.providers.finishes import finish_of
+from presetd.providers.finishes import finish_of, refuse_lost_call
 from presetd.providers.typed_stream import UNREADABLE, Typed, TypedDecoder, unreadable
 from presetd.providers.usage import count, usage
 
@@ -105,6 +105,7 @@ class MessagesDecoder(TypedDecoder):
         self._stop()
 
     def reply(self, origin: str, prefix: str) -> Reply:
+        refuse_lost_call(self._reason, self._calls)
         payload = Payload(origin, {"prefix": prefix, "blocks": self.blocks})
         message = AssistantMessage("".join(self.said["text"]), tuple(self._calls), payload)
         spent = usage(self._usage.input_tokens, self._usage.output_tokens, self._usage.cached_tokens)

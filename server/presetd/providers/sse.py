@@ -19,7 +19,8 @@ class Event(Struct, gc=False):
     @property
     def is_blank(self) -> bool:
         """Gateways keep a connection alive with such data."""
-        return self.data.strip() in ("", "null", "{}", "[]", '""')
+        data = self.data.strip().strip('"')
+        return data in ("", "null", "{}", "[]", "ping", "keepalive", "keep-alive") or data.startswith(": ")
 
 
 class EventReader:

@@ -51,6 +51,7 @@ class Agent:
         self.output = Output(preset.spec.output_schema) if preset.spec.output_schema else None
         self.holds_text = bool(self.output) or any(handler.holds_text for handler in self.handlers)
         self.providers = {name: connect(entry, http, site.folder) for name, entry in preset.models.items()}
+        self.refused_settings: dict[str, list[str]] = {}  # by model, so that only one run pays for them
         self.secrets = Secrets(
             [text for entry in preset.models.values() for text in entry.secrets()]
             + [text for source in preset.tools for text in source.entry.secrets()]

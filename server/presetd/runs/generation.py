@@ -14,7 +14,7 @@ from presetd.messages import Channel, Reply, Request, ToolChoice
 from presetd.runs import report
 from presetd.runs.agent import Agent
 from presetd.runs.hold import Hold
-from presetd.runs.model_settings import for_model, is_sent, remember_refused, without_refused
+from presetd.runs.model_settings import for_model, is_sent, refused_in, remember_refused, without_refused
 from presetd.runs.packing import Unpacker
 from presetd.runs.retry_rule import Again, GiveUp, after_failure
 from presetd.settings import ModelSettings
@@ -41,11 +41,17 @@ class Generation:
         request, retries = await Unpacker(self._hold.log.store).request(request), 0
         while True:
             try:
-                return await self._attempt(request)
+                reply = await self._attempt(request)
             except GenerationError as error:
                 self.error = error.with_traceback(None)  # its frames would keep the session in memory
+            else:
+                # An error may quote a user's words, so other runs learn only from a request that worked.
+                if refused := refused_in(self._hold.run, self.model):
+                    self._agent.refused_settings[self.model] = refused
+                return reply
             refused = [name for name in self.error.settings if is_sent(self._settings, name)]
             if refused and self._output == "none" and not self._hold.run.activity:
+                await self._hold.write(partial(self._report_retry, fallback=None))
                 await self._hold.write(partial(self._drop_settings, names=refused))
                 continue
             fallback = self._agent.preset.models[self.model].fallback
@@ -86,7 +92,7 @@ class Generation:
             await self._hold.excuse(loading)
         self.held, self._output, self.tool_choice = {}, "none", request.tool_choice
         request = for_model(request, self._agent.preset, self.model)
-        request = without_refused(request, self._hold.run, self.model)
+        request = await self._without_refused(request)
         self._settings = request.settings
         if request.tool_choice != "required":
             return await provider.generate(request, self._show)
@@ -101,6 +107,13 @@ class Generation:
                 _unforced.add(name)
         return await self._attempt(replace(request, tool_choice="auto"))
 
+    async def _without_refused(self, request: Request) -> Request:
+        settings = without_refused(request, self._hold.run, self.model).settings
+        refused = self._agent.refused_settings.get(self.model, ())
+        if names := [name for name in refused if is_sent(settings, name)]:
+            await self._hold.write(partial(self._drop_settings, names=names))
+        return without_refused(request, self._hold.run, self.model)
+
     async def _show(self, channel: News, text: str) -> None:
         if channel == "hosted_tool" or channel == "unknown_event":
             acted = e.Acted(channel, text[:LONGEST_NAME])
@@ -113,10 +126,9 @@ class Generation:
             self.held.setdefault(channel, []).append(text)
 
     def _drop_settings(self, turn: Turn, names: list[str]) -> None:
-        self.report(turn, "still_open")
         remember_refused(turn, self.model, names)
         model, listed = self._agent.preset.models[self.model].model, " and ".join(f"`{n}`" for n in names)
-        turn.note(f"{model} refused {listed}, so the request was sent again without. Remove the setting.")
+        turn.note(f"{model} refused {listed}, so the request was sent without. Remove the setting.")
 
     def _report_retry(self, turn: Turn, fallback: str | None) -> None:
         self.report(turn, "still_open")

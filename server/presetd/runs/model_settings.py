@@ -20,8 +20,12 @@ def for_model(request: Request, preset: Preset, model: str) -> Request:
     return replace(request, settings=replace(request.settings, extra=_merged(entry.extra, shared)))
 
 
+def refused_in(run: RunState, model: str) -> list[str]:
+    return list(run.memory.get(REFUSED_SETTINGS, {}).get(model, ()))
+
+
 def without_refused(request: Request, run: RunState, model: str) -> Request:
-    names = run.memory.get(REFUSED_SETTINGS, {}).get(model)
+    names = refused_in(run, model)
     if not names:
         return request
     settings = request.settings
@@ -35,7 +39,7 @@ def is_sent(settings: ModelSettings, name: str) -> bool:
 
 
 def remember_refused(turn: Turn, model: str, names: list[str]) -> None:
-    """For this run only: another preset's value may be taken, and each run is to have its note."""
+    """In the run's log, from which its requests are rebuilt."""
     refused = turn.run.memory.get(REFUSED_SETTINGS, {})
     turn.remember(REFUSED_SETTINGS, refused | {model: [*refused.get(model, ()), *names]})
 

@@ -79,6 +79,8 @@ def take_advice(turn: Turn, agent: Agent, generation: Generation, request: Reque
 def _spent(agent: Agent, generation: Generation, request: Request, reply: Reply) -> tuple[Usage, int]:
     """The usage, which is estimated where the provider reports none, and its tokens."""
     usage = reply.usage or Usage(request.tokens(), tokens_of([reply.message]), estimated=True)
+    if not usage.input_tokens:
+        usage = replace(usage, input_tokens=request.tokens(), estimated=True)
     if price := agent.preset.models[generation.model].price:
         usage = replace(usage, cost=_cost(usage, reply.cache_write_tokens, price))
     return usage, usage.input_tokens + usage.output_tokens
