@@ -166,18 +166,20 @@ def test_a_resend_of_another_sender_or_body_joins_nothing(site, provider, change
     assert answer(sender, resends=1, **his) == "His."
 
 
-@pytest.mark.parametrize("status", [429, 503])
-def test_after_a_refused_first_try_no_resend_joins_the_earlier_run(site, provider, monkeypatch, status):
+@pytest.mark.parametrize("code", ["rate_limited", "too_many_runs", "too_many_connections"])
+def test_after_a_refused_first_try_no_resend_joins_the_earlier_run(site, provider, monkeypatch, code):
     server = site.serve()
     app = server.as_key("app", rpm=10)
     hang_up(app, provider, "Hi", 0)
-    if status == 429:
+    if code == "rate_limited":
         while app.get("/v1/models").status_code == 200:
             pass
 
     with monkeypatch.context() as patch:
         patch.setattr(server.services.runs, "most_runs", 0)
-        refused(send(app, "Hi", 0), status)
+        if code == "too_many_connections":
+            patch.setattr(server._server._limit, "_max", 0)
+        refused(send(app, "Hi", 0), 429 if code == "rate_limited" else 503, code)
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + 61)
 

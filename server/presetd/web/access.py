@@ -42,7 +42,7 @@ async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
     if key.role != "admin" and key.role not in roles:
         raise Refusal(403, "forbidden", f"A key with the role `{key.role}` may not do this.")
     under_v1 = any(path.startswith("/v1/") for path in handler.paths)
-    if key.rpm and handler.opt.get("counted", under_v1):
+    if key.rpm and handler.opt.get("counted", under_v1) and not handler.opt.get("checks_limits"):
         await services(connection).keys.count_request(key)
     if under_v1 and (api := handler.opt.get("api")):
         if api.native:
@@ -50,6 +50,14 @@ async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
         elif "user" in connection.query_params:
             raise Refusal(400, "invalid_value", "This route takes no query parameter `user`.", param="user")
     connection.scope["auth"] = key
+
+
+async def check_limits(request: Request) -> None:
+    """The limits that the guards leave to a route with `checks_limits`."""
+    if refusal := request.state.get("refusal"):
+        raise refusal
+    if request.auth.rpm:
+        await services(request).keys.count_request(request.auth)
 
 
 async def _key_of(connection: Connection) -> Key:

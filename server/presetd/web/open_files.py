@@ -53,7 +53,10 @@ class ConnectionLimit:
         if len(self._connections) > self._max and not handler.opt.get("probe"):
             message = f"This server is at its limit of open connections ({self._max:,}). Try again soon."
             headers = {"retry-after": str(CROWDED_SECONDS), "connection": "close"}
-            raise Refusal(503, "too_many_connections", message, headers=headers)
+            refusal = Refusal(503, "too_many_connections", message, headers=headers)
+            if not handler.opt.get("checks_limits"):
+                raise refusal
+            connection.state["refusal"] = refusal
 
 
 def _limit() -> int:

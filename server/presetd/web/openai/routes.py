@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from presetd.presets.preset import Preset
 from presetd.runs.resends import KeyedResend
-from presetd.web.access import CHATTERS, preset_of, presets_of
+from presetd.web.access import CHATTERS, check_limits, preset_of, presets_of
 from presetd.web.answers import guarded, json
 from presetd.web.context import Request, body_of, header_of, services
 from presetd.web.hang_ups import sdk_resend, watch_caller
@@ -52,7 +52,7 @@ async def get_model(request: Request) -> Response[Any]:
 @post(
     "/v1/chat/completions",
     roles=CHATTERS,
-    counted=False,  # it counts itself, since a first try that meets the rate limit matters to resends
+    checks_limits=True,  # after reading the body, which tells what a refused first try will resend
     middleware=[watch_caller],
     api=Api(body=CompletionBody, answer=Completion, stream=Chunk, headers=_HEADERS, native=False),
 )
@@ -60,8 +60,7 @@ async def complete(request: Request) -> Response[Any]:
     """Chat with the preset that `model` names, in OpenAI's protocol."""
     key = header_of(request, "Idempotency-Key")
     async with nullcontext() if key else sdk_resend(request, _SENDER_HEADERS) as unkeyed:
-        if request.auth.rpm:
-            await services(request).keys.count_request(request.auth)
+        await check_limits(request)
         body = await body_of(request, CompletionBody)
         preset = preset_of(request, body.model)
         ask = ask_of(request, body, preset)
