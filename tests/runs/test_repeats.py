@@ -275,3 +275,15 @@ def test_a_case_meets_the_guard_and_does_not_count_a_skipped_call(site, ledger):
 
     assert done.returncode == 1
     assert "store, store (skipped)" in done.stdout
+
+
+def test_writing_out_a_functions_defaults_makes_no_new_call(site, provider):
+    site.write(
+        "t.py", 'def mail(to: str, copies=1, cc: str | None = None, tags: list = []):\n    """Mails."""\n'
+    )
+    more = [{}, {"copies": 1, "cc": None}, {"tags": []}, {"copies": 2}]
+    provider.script(*(call("mail", {"to": "a", **each}) for each in more), say(ANSWER))
+
+    run = site.serve(tools=[{"type": "python", "function": "t.py:mail"}]).chat("Mail it")
+
+    assert statuses(run) == ["succeeded", "skipped", "skipped", "succeeded"]

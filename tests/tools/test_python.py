@@ -54,7 +54,9 @@ async def test_the_operation_id_comes_from_the_server_alone(bench, kind):
     [
         ("'Köln'", "Köln"),
         ("['Köln', None]", '["Köln", null]'),
-        ("b'abc'", "[Binary data, not shown: 3 bytes.]"),
+        ("b'a\\0c'", "[Binary data, not shown: 3 bytes.]"),
+        ("'Müller'.encode()", "Müller"),
+        ("KeyError('done')", "KeyError('done')"),
         ("{(1, 2): 3}", "{(1, 2): 3}"),
         (r"'\ud800'", "?"),
     ],

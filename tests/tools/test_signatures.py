@@ -39,6 +39,7 @@ async def load(bench, source, future=""):
         ("def f(start: int = Field(alias='from')): return start", {"from": 1}, 1),
         ("def f(_id: PositiveInt, model_config: int = Field(2)): return _id + model_config", {"_id": 1}, 3),
         ("def f(s: Annotated[str, AfterValidator(str.upper)]): return [s]", {"s": "a"}, ["A"]),
+        ("from pathlib import Path\ndef f(p: Path | None = None): return [p.stem]", {"p": "a.b"}, ["a"]),
         ("def f(box: Box): return box", {"box": {}}, {"unit": "kg"}),
         (
             "async def f(items: list[Item]): return {'first': items[0]}",

@@ -35,4 +35,5 @@ class Tool(Struct, frozen=True):
     run: Callable[[dict[str, Any], CallContext], Awaitable[ToolResult]]
     effect: Effect = "write"
     hidden: tuple[str, ...] = ()  # names that the tool sets itself, so a model's own are dropped
+    defaults: dict[str, Any] = {}  # as JSON, where leaving an argument out is known to mean that value
     instructions: str = ""  # from its server, for the system prompt while the tool is loaded

@@ -33,7 +33,7 @@ def find_original(call: Call, tool: LoadedTool, others: Iterable[Call]) -> Call 
     """The one of `others` that `call` would repeat, if its tool must not run twice."""
     if not tool.runs_once:
         return None
-    return next((other for other in others if _same_call(call, other)), None)
+    return next((other for other in others if _same_call(call, other, tool.tool.defaults)), None)
 
 
 def succeeded_calls(turn: Turn) -> list[Call]:
@@ -87,13 +87,16 @@ def _brings_nothing(agent: Agent, call: Call, earlier: list[Call]) -> bool:
     if (tool := agent.toolbox.get(call.name)) and tool.repeatable:
         return False
     return call.status == "skipped" or any(
-        other.result == call.result and _same_call(call, other) for other in earlier
+        other.result == call.result and _same_call(call, other, {}) for other in earlier
     )
 
 
-def _same_call(one: Call, other: Call) -> bool:
-    # Some providers send no text at all for a call without arguments.
-    return one.name == other.name and _same_json(one.arguments or {}, other.arguments or {})
+def _same_call(one: Call, other: Call, defaults: dict[str, Any]) -> bool:
+    def filled(arguments: Any) -> Any:
+        # Some providers send no text at all for a call without arguments.
+        return defaults | arguments if isinstance(arguments, dict) else arguments or defaults
+
+    return one.name == other.name and _same_json(filled(one.arguments), filled(other.arguments))
 
 
 def _same_json(one: Any, other: Any) -> bool:

@@ -57,7 +57,14 @@ class PythonTool(ToolEntry, tag_field="type", tag="python", frozen=True, kw_only
                     advice = f" It is of type {type(found).__name__}. Name a plain, undecorated function."
                     raise ToolError(f"{place} has no function `{name}`.{'' if found is None else advice}")
                 function = Function(found, pool(self.function, THREADS, HANGING_THREADS))
-            tool = Tool(name, function.description, function.parameters, function.run, hidden=function.hidden)
+            tool = Tool(
+                name,
+                function.description,
+                function.parameters,
+                function.run,
+                hidden=function.hidden,
+                defaults=function.defaults,
+            )
             return Offer([tool], files=files)
 
         # One thread a file, so that an import that hangs takes only one.

@@ -9,6 +9,7 @@ from typing import IO, Any, cast
 
 import msgspec
 
+from presetd import charsets
 from presetd.errors import ToolError, UnknownOutcome
 from presetd.tools.failures import ResultTooLarge, UnclearAnswer, of_exception
 from presetd.tools.results import MOST_BYTES, SIZE_LIMIT, describe_binary
@@ -42,7 +43,10 @@ def text_of(value: Any) -> str:
     if isinstance(value, Iterator):
         value = _drain(value)
     if isinstance(value, bytes | bytearray | memoryview):
-        return describe_binary(len(value))
+        # As `subprocess.check_output` and a response's `read` give it.
+        value = charsets.intact(bytes(value), "utf-8") or (describe_binary(len(value)) if value else "")
+    if isinstance(value, Exception):  # its text alone may read as a success
+        value = repr(value)
     try:
         text = value if isinstance(value, str) else json.dumps(_plain(value), ensure_ascii=False)
     except (ToolError, UnknownOutcome):

@@ -6,10 +6,12 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import partial
 from inspect import Parameter
+from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
@@ -59,17 +61,20 @@ class Signature:
         properties = self.schema["properties"]
         for name in hints.keys() & properties.keys():
             properties[name] = _description(hints[name]) | properties[name]
+        self.defaults = {name: part["default"] for name, part in properties.items() if "default" in part}
+        empty = (p for p in plain if p.default is None or (type(p.default) in (list, dict) and not p.default))
+        self.defaults |= {p.name: copy(p.default) for p in empty}
 
     def _plain_schema(self, plain: list[Parameter]) -> dict[str, Any]:
         for name, hint in (*self._hints.items(), ("**kwargs", self._more)):
             try:
-                msgspec.json.schema(hint)
+                msgspec.json.schema(hint, schema_hook=_path_schema)
             except TypeError:
                 raise ToolError(
                     f"The type of `{name}` has no JSON Schema. "
                     "Use a plain type, a dataclass, a TypedDict or a Pydantic model."
                 ) from None
-        schemas, definitions = msgspec.json.schema_components(self._hints.values())
+        schemas, definitions = msgspec.json.schema_components(self._hints.values(), schema_hook=_path_schema)
         schema = {
             "type": "object",
             "properties": {
@@ -86,7 +91,10 @@ class Signature:
             if self._model and name in self._model.names:
                 continue
             try:
-                values[name] = msgspec.convert(value, self._hints.get(name, self._more or Any), strict=False)
+                hint = self._hints.get(name, self._more or Any)
+                values[name] = msgspec.convert(
+                    value, hint, strict=False, dec_hook=lambda path, text: path(text)
+                )
             except msgspec.ValidationError as error:
                 raise ToolError(f"The argument `{name}` doesn't fit, so nothing ran: {error}") from None
         if self._model:
@@ -166,6 +174,12 @@ def _is_pydantic(part: Any) -> bool:
     return any(module.partition(".")[0] in _PYDANTIC for module in modules) or any(
         hasattr(kind, mark) for mark in ("__get_pydantic_core_schema__", "__pydantic_validator__")
     )
+
+
+def _path_schema(kind: type) -> dict[str, Any]:
+    if not issubclass(kind, PurePath):
+        raise NotImplementedError
+    return {"type": "string"}
 
 
 def _description(hint: Any) -> dict[str, str]:
