@@ -4,5 +4,7 @@ import "./styles/components.css";
 import "./styles/frame.css";
 import { render } from "preact";
 import { App } from "./app.tsx";
+import { guardClicks } from "./components/clicks.ts";
 
+guardClicks();
 render(<App />, document.body.appendChild(document.createElement("div")));
