@@ -9,6 +9,7 @@ from presetd.contracts.store import SessionRow
 from presetd.errors import Refusal, UnsetVariable
 from presetd.messages import UserMessage
 from presetd.presets.preset import Preset
+from presetd.runs.attachments import attachment, refuse_too_many
 from presetd.runs.commands import commands_of
 from presetd.runs.opening import Ask
 from presetd.runs.reading import no_such_session
@@ -18,7 +19,6 @@ from presetd.texts import as_text
 from presetd.views import Run, StreamEvent, Transcript
 from presetd.web.access import CHATTERS, UserQuery, may_use, preset_of, presets_of
 from presetd.web.answers import answer, json
-from presetd.web.attachments import attachment, refuse_too_many
 from presetd.web.context import Request, body_of, header_of, query_of, services, session_name, user_name
 from presetd.web.openapi import Api
 

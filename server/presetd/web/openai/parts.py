@@ -7,7 +7,7 @@ from msgspec import Struct
 from presetd.errors import Refusal
 from presetd.messages import Attachment
 from presetd.presets.problems import printable
-from presetd.web.attachments import attachment, invalid, refuse_too_many
+from presetd.runs.attachments import attachment, invalid, refuse_too_many
 
 _TEXT = ("text", "refusal")
 
