@@ -7,6 +7,13 @@ HABITS = sys.argv[1:]
 NAME = {"type": "string", "pattern": r"^\p{L}+$"}
 TOOLS = [{"name": "greet", "inputSchema": {"type": "object", "properties": {"name": NAME}}}]
 TOOLS += [{"name": f"bad{n}", "inputSchema": {"type": "no"}} for n in range(HABITS.count("bad"))]
+SIZE = {"type": "number", "minimum": 0, "exclusiveMinimum": True, "required": True, "description": None}
+PAIR = {"type": "array", "items": [{"type": "integer"}]}
+if "sloppy" in HABITS:
+    TOOLS += [
+        {"name": "old", "inputSchema": {"properties": {"size": SIZE, "pair": PAIR}, "required": None}},
+        {"name": "unset", "inputSchema": {"type": "object", "properties": None}},
+    ]
 INSTRUCTIONS = "Greet {{ user }} first."
 
 

@@ -307,3 +307,12 @@ async def test_the_real_everything_server(bench):
     await bench.load({"type": "mcp", "command": str(EVERYTHING), "args": ["stdio"]})
     assert await bench.call("echo", {"message": "hi"}) == "Echo: hi"
     assert "[Binary data, not shown: image/png" in await bench.call("get-tiny-image")
+
+
+async def test_a_schema_with_nulls_or_in_an_older_style_keeps_its_meaning(bench):
+    box = await bench.load(by_hand("sloppy"))
+
+    assert (list(box.notes), bench.offered()) == ([], ["greet", "old", "unset"])
+    assert json.loads(await bench.call("old", {"size": 1, "pair": ["2"]}))[0] == {"size": 1, "pair": [2]}
+    assert "minimum of 0" in await bench.error("old", {"size": 0})
+    assert "required" in await bench.error("old", {})

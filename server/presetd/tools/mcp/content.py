@@ -1,12 +1,14 @@
 """What an MCP server lists and answers, read so that one odd part doesn't spoil the rest."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
 from presetd.redaction import Secrets
 from presetd.tools.arguments import schema_findings
+from presetd.tools.mcp.schemas import modernized
 from presetd.tools.results import compact_json, describe_binary, presentable
 
 
@@ -27,6 +29,9 @@ def read_listing(items: list[Any], instructions: str, secrets: Secrets) -> Listi
         schema = item.get("inputSchema")
         schema = {} if schema is None else schema
         if fault := _fault(schema):
+            with suppress(RecursionError):
+                fault = _fault(schema := modernized(schema))
+        if fault:
             listing.left_out[name] = f"Its `inputSchema` can't be used. {fault}"
         else:
             description = str(item.get("description") or item.get("title") or "")
