@@ -7,12 +7,7 @@
 # A model this small is good for seeing presetd work, and not for real work.
 default:
   provider: local
-  model: Qwen/Qwen3-0.6B # a Hugging Face id, or a folder
-  fallback: tiny # takes over when this one can't be loaded
-
-tiny:
-  provider: local
-  model: HuggingFaceTB/SmolLM2-360M-Instruct
+  model: ibm-granite/granite-4.0-350m # a Hugging Face id, or a folder
 
 # For real work, replace `default` with any server that speaks Chat Completions:
 #

@@ -10,6 +10,7 @@ from presetd.errors import GenerationError
 from presetd.messages import AssistantMessage, Request, ToolCall, ToolMessage, ToolSchema, UserMessage
 from presetd.providers.entry import ModelEntry
 from presetd.providers.local import LocalProvider, engine
+from presetd.providers.local.protocol import Generate
 from presetd.settings import ModelSettings
 from tests.support import models
 
@@ -86,6 +87,25 @@ async def test_required_forces_a_valid_call_from_a_model_that_wants_to_talk(scri
     assert json.loads(call.arguments)["to"]["city"] in ("Paris", "Rome")
 
 
+async def test_required_forces_no_call_after_a_result(scripted):
+    called = AssistantMessage(calls=(ToolCall("1", "current_time", "{}"),)), ToolMessage("1", "noon")
+    reply = await scripted(["O", "k"]).ask("Hi", *called, tools=[CLOCK], tool_choice="required")
+    assert (reply.message.text, reply.message.calls) == ("Ok", ())
+
+
+def test_the_engine_is_renewed_only_once_its_cache_has_outgrown_the_limit(tmp_path, monkeypatch):
+    from presetd.providers.local import model
+
+    models.write_scripted_model(tmp_path, ["O", "k"])
+    loaded = model.Model(tmp_path)
+    first = loaded.runner
+    order = Generate(1, Request(system="", messages=[UserMessage("Hi")]))
+    for limit, kept in ((10**12, True), (-(10**12), False)):
+        monkeypatch.setattr(model, "MAX_CACHE_BYTES", limit)
+        *pieces, _ = loaded.generate(order, cancelled=lambda: False)
+        assert ("".join(piece.text for piece in pieces), loaded.runner is first) == ("Ok", kept)
+
+
 @pytest.mark.parametrize("tools", [[], [CLOCK]])
 async def test_an_output_schema_holds_the_answer_to_json(scripted, tools):
     local = scripted(ENDLESS)
@@ -133,7 +153,7 @@ async def test_a_model_that_cannot_be_loaded_is_not_tried_again(scripted, tmp_pa
     ("damage", "reason"),
     [
         (lambda folder: (folder / "model.safetensors").unlink(), "It has no *.safetensors."),
-        (lambda folder: (folder / "model.safetensors").write_text("not weights"), "header"),
+        (lambda folder: (folder / "model.safetensors").write_text("not weights"), "checkpoint"),
         (lambda folder: models.write_tokenizer(folder, None), "It has no chat template."),
         (shutil.rmtree, "There is no such folder."),
     ],
@@ -152,8 +172,8 @@ async def test_a_name_that_is_no_model_id_is_unavailable(tmp_path):
 
 @pytest.fixture
 def real(tmp_path):
-    models.need_real_model()
-    return Local(models.REAL, tmp_path)
+    models.need_real_model(models.UNTRAINED_ON_TOOLS)
+    return Local(models.UNTRAINED_ON_TOOLS, tmp_path)
 
 
 @models.on_real_model

@@ -41,6 +41,15 @@ def test_a_template_that_drops_tools_gets_them_as_text(render):
     assert f"[assistant]<tool_call>\n{CALL}\n</tool_call>[user]The tool returned: noon" in prompt
 
 
+def test_a_template_may_mark_generations_and_take_calls_as_text(render):
+    template = (
+        "Use <tool_call>.{% for m in messages %}[{{ m.role }}]"
+        "{%- generation %}{{ m.content }}{% endgeneration -%}{% endfor %}"
+    )
+    expected = f"Use <tool_call>.[user]Time?[assistant]<tool_call>\n{CALL}\n</tool_call>[tool]noon"
+    assert render(CALLED, template) == expected
+
+
 def test_no_tool_is_offered_when_none_may_be_called(render):
     assert render([UserMessage("Time?")], WITHOUT_TOOLS, tool_choice="none") == "[user]Time?"
     prompt = render(CALLED, WITHOUT_TOOLS, tool_choice="none")

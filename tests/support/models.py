@@ -1,4 +1,4 @@
-"""Models for the embedded engine: a real one, and a tiny one whose weights spell out a script."""
+"""Models for the embedded engine: real ones, and a tiny one whose weights spell out a script."""
 
 import json
 from array import array
@@ -9,7 +9,8 @@ import pytest
 from presetd.errors import GenerationError
 from tests.support.needs import need
 
-REAL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT = "ibm-granite/granite-4.0-350m"
+UNTRAINED_ON_TOOLS = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # One test process runs all of these, so that one copy of the model has the CPU at a time.
 on_real_model = pytest.mark.xdist_group("real-model")
 
@@ -31,14 +32,14 @@ def need_engine():
     need(find_spec("mistralrs"), "The engine is missing: pip install -e '.[local]'")
 
 
-def need_real_model():
+def need_real_model(name=DEFAULT):
     need_engine()
     from presetd.providers.local.download import download
 
     try:
-        download(REAL)
+        download(name)
     except GenerationError as error:
-        need(False, f"{error} Run: hf download {REAL}")
+        need(False, f"{error} Run: hf download {name}")
 
 
 def write_tokenizer(folder, template=_TEMPLATE):

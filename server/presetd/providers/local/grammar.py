@@ -11,6 +11,8 @@ _OPTIONS = {"whitespace_flexible": False, "item_separator": ", ", "key_separator
 # The engine guesses which token ends a grammar, and for some models runs on to the token limit.
 # So the JSON is one line, and its reader stops at the line's end.
 END = "\n"
+# Every call begins so. Given as part of the prompt, it costs no time to write.
+CALL_START = '{"name": "'
 
 
 def answer_grammar(schema: dict[str, Any]) -> str:
@@ -21,7 +23,7 @@ def call_grammar(tools: list[ToolSchema]) -> str:
     """Each tool's parameters are a schema apart, so that their `$ref`s resolve."""
     calls = []
     for tool in tools:
-        opening = f'{{"name": {json.dumps(tool.name)}, "arguments": '
+        opening = f'{{"name": {json.dumps(tool.name)}, "arguments": '.removeprefix(CALL_START)
         calls.append(f'{json.dumps(opening)} {_value({"type": "object", **tool.parameters})} "}}"')
     return f"start: ({' | '.join(calls)}) {json.dumps(END)}"
 

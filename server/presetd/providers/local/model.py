@@ -9,17 +9,22 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
-from mistralrs import ChatCompletionRequest, Runner, ToolChoice, Which
+import psutil
+from mistralrs import ChatCompletionRequest, ModelDType, Runner, ToolChoice, Which
 from msgspec.structs import replace
 
 from presetd.errors import GenerationError
-from presetd.messages import ToolSchema
-from presetd.providers.local.grammar import END, answer_grammar, call_grammar
+from presetd.messages import ToolSchema, UserMessage
+from presetd.providers.local.grammar import CALL_START, END, answer_grammar, call_grammar
+from presetd.providers.local.granite import runnable
 from presetd.providers.local.prompt import OPEN, Prompter
 from presetd.providers.local.protocol import Done, Generate, Text
 from presetd.providers.local.tags import TextBeforeCall
 
 DEFAULT_MAX_TOKENS = 1024
+# In 32-bit floats a CPU reads a prompt several times as fast as in 8 bits, in four times the memory.
+MAX_UNQUANTIZED_BYTES = 800_000_000
+MAX_CACHE_BYTES = 700_000_000
 # No tokenizer packs text this tightly, so a longer prompt is refused without being tokenized.
 MOST_CHARACTERS_PER_TOKEN = 32
 # Where the tag is one token, as in Qwen, the engine drops it from the text unless the request has a tool.
@@ -38,21 +43,45 @@ class Model:
             if not any(folder.glob(needed)):
                 raise GenerationError("unavailable", f"It has no {needed}.")
         self.prompter = Prompter(folder)
+        self._folder = runnable(folder)
+        self._load()
+        self.window = self.runner.max_sequence_length() or 4096
+
+    def _load(self) -> None:
+        size = sum(file.stat().st_size for file in self._folder.glob("*.safetensors"))
+        small = size <= MAX_UNQUANTIZED_BYTES
         self.runner = Runner(
-            Which.Plain(model_id=str(folder)),  # type: ignore[arg-type]  # its stub omits the base class
-            in_situ_quant="Q8_0",
+            # Its stub omits the base class.
+            Which.Plain(str(self._folder), dtype=ModelDType.F32 if small else ModelDType.Auto),  # type: ignore[arg-type]
+            in_situ_quant=None if small else "Q8_0",
             jinja_explicit=str(Path(__file__).with_name("verbatim.jinja")),
             max_seqs=1,
-            prefix_cache_n=4,
             token_source="none",
         )
-        self.window = self.runner.max_sequence_length() or 4096
+        self._loaded_size = _process_size()
 
     def count(self, text: str) -> int:
         return len(self.runner.tokenize_text(text, False, None))
 
+    def read(self, prompt: str) -> None:
+        """Puts the prompt into the engine's prefix cache, which keeps nothing of a reply that is left early.
+
+        The ending differs from the prompt's, since the engine finds no use for an entry that holds all of it.
+        """
+        # On a CPU the engine never drops an entry, whatever its limit, and only a new engine starts empty.
+        if _process_size() - self._loaded_size > MAX_CACHE_BYTES:
+            del self.runner
+            self._load()
+        message = {"role": "user", "content": prompt[:-1] + "\0"}
+        request = ChatCompletionRequest(model="default", messages=[message], max_tokens=1, temperature=0)
+        self.runner.send_chat_completion_request(request)
+
     def generate(self, order: Generate, cancelled: Callable[[], bool]) -> Iterator[Text | Done]:
         return iter(()) if cancelled() else _Generation(self, order, cancelled).reports()
+
+
+def _process_size() -> int:
+    return psutil.Process().memory_info().rss
 
 
 class _Generation:
@@ -73,7 +102,9 @@ class _Generation:
         tools = [] if request.tool_choice == "none" else request.tools
         schema = request.output_schema
         lead: str | None = None  # what the model wrote before it opened a call
-        if tools and request.tool_choice == "required":
+        self._model.read(self._prompt)
+        # Forced after a result too, a small model invents work rather than end it.
+        if tools and request.tool_choice == "required" and isinstance(request.messages[-1], UserMessage):
             lead = ""
         elif tools or schema is None:
             # With a schema, this part only learns whether the model wants a tool first.
@@ -106,8 +137,9 @@ class _Generation:
         return None
 
     def _call(self, lead: str, tools: list[ToolSchema]) -> dict[str, Any] | None:
-        written = "".join(self._sample(f"{lead}{OPEN}\n", call_grammar(tools)))
-        return json.loads(written) if self._finished else None
+        """Only one: in a reply of several, a small model makes up what an earlier one would have returned."""
+        written = "".join(self._sample(f"{lead}{OPEN}\n{CALL_START}", call_grammar(tools)))
+        return json.loads(CALL_START + written) if self._finished else None
 
     def _sample(self, begun: str, grammar: str | None = None) -> Iterator[str]:
         """Continues the prompt and `begun`. Dropping the iterator stops the engine."""

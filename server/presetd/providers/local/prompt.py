@@ -6,6 +6,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
+from jinja2.ext import Extension
+from jinja2.nodes import Node
+from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from presetd.errors import GenerationError
@@ -41,7 +44,8 @@ class Prompter:
                 "unavailable", "It has no chat template. Choose an instruction-tuned model."
             )
         # Any other template drops tools in silence, or asks for calls in a form that isn't read here.
-        self._knows_tools = OPEN in source
+        self.knows_tools = OPEN in source
+        self._writes_calls = self.knows_tools and "tool_calls" in source  # SmolLM3's wants them as text
         self._template = _environment().from_string(source)
         self._tokens = {
             key: token["content"] if isinstance(token, dict) else token or ""
@@ -54,27 +58,26 @@ class Prompter:
             token["content"] for token in added if token["special"] or re.fullmatch("<.+>", token["content"])
         }
         # `_plain_turn` writes the call's tags as text.
-        reserved = self.control_tokens if self._knows_tools else self.control_tokens - {OPEN, CLOSE}
+        reserved = self.control_tokens if self._writes_calls else self.control_tokens - {OPEN, CLOSE}
         self._reserved = re.compile("|".join(map(re.escape, reserved)) or "(?!)")
 
     def render(self, request: Request) -> str:
         tools = [] if request.tool_choice == "none" else request.tools
         system = [request.system]
-        if tools and not self._knows_tools:
+        if tools and not self.knows_tools:
             system.append(_tool_instructions(tools))
         if request.output_schema is not None and _json(request.output_schema) not in request.system:
             system.append(f"Answer with JSON that fits this schema: {_json(request.output_schema)}")
-        turn = _native_turn if self._knows_tools else _plain_turn
         messages = request.messages
-        if not self._knows_tools:
+        if not self.knows_tools:
             messages = _with_example(messages, tools) if tools else _without_calls(messages)
-        turns = [turn(message) for message in messages]
+        turns = [self._turn(message) for message in messages]
         if any(system):
             turns.insert(0, {"role": "system", "content": "\n\n".join(filter(None, system))})
         functions = [{"type": "function", "function": _described(tool)} for tool in tools]
         return self._template.render(
             messages=self._as_text(turns),
-            tools=self._as_text(functions) if functions and self._knows_tools else None,
+            tools=self._as_text(functions) if functions and self.knows_tools else None,
             add_generation_prompt=True,
             enable_thinking=False,
             **self._tokens,
@@ -83,9 +86,13 @@ class Prompter:
     def is_stuck(self, request: Request, call: dict[str, Any]) -> bool:
         """A model that isn't trained on tools often repeats its last call instead of reading the result."""
         match request.messages:
-            case [*_, AssistantMessage(calls=[last]), ToolMessage()] if not self._knows_tools:
+            case [*_, AssistantMessage(calls=[last]), ToolMessage()] if not self.knows_tools:
                 return call == _written(last)
         return False
+
+    def _turn(self, message: Message) -> Turn:
+        native = self._writes_calls if isinstance(message, AssistantMessage) else self.knows_tools
+        return _native_turn(message) if native else _plain_turn(message)
 
     def _as_text(self, value: Any) -> Any:
         """Breaks up control tokens with a zero-width space, so that no text can end its own turn."""
@@ -98,6 +105,16 @@ class Prompter:
         return value
 
 
+class _GenerationTag(Extension):
+    """`{% generation %}` marks the assistant's words for training, and changes no text."""
+
+    tags = {"generation"}
+
+    def parse(self, parser: Parser) -> list[Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
 def _environment() -> ImmutableSandboxedEnvironment:
     """What chat templates expect to find."""
 
@@ -105,7 +122,7 @@ def _environment() -> ImmutableSandboxedEnvironment:
         raise GenerationError("failed", f"The model's chat template refuses the request: {message}")
 
     environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _GenerationTag]
     )
     environment.filters["tojson"] = _json
     environment.globals.update(raise_exception=refuse, strftime_now=lambda f: datetime.now().strftime(f))

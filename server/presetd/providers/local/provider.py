@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from presetd.contracts.provider import Show
 from presetd.errors import GenerationError, UnsetVariable
 from presetd.messages import AssistantMessage, Message, Reply, Request, ToolCall, Usage, UserMessage
+from presetd.providers import history
 from presetd.providers.entry import ModelEntry
 from presetd.providers.local.engine import Engine, engine_for
 from presetd.providers.local.protocol import Done
@@ -59,7 +60,8 @@ class LocalProvider:
 
 
 def _as_text(request: Request) -> Request:
-    return replace(request, messages=[_readable(message) for message in request.messages])
+    messages = history.joined(history.with_user_turns(request.messages))
+    return replace(request, messages=[_readable(message) for message in messages])
 
 
 def _readable(message: Message) -> Message:
