@@ -5,7 +5,9 @@ import pytest
 from tests.handlers.requests import AGENT_TOOLS, outcome, rounds, tools
 from tests.support.provider import call, error, say
 
-REMINDER = "user: Agent Mode is on. Call the next tool, or call stop_agent_mode if the work is done."
+REMINDER = (
+    "user: If all that I asked for is done, call stop_agent_mode. Otherwise do only what is still missing."
+)
 
 
 @pytest.fixture
@@ -31,6 +33,7 @@ def test_the_model_turns_it_on_and_off(server, provider):
     ]
     assert [tools(request) for request in provider.requests] == [["current_time", *AGENT_TOOLS]] * 5
     results = [f"Agent Mode is {word}." for word in ("off", "on", "on", "off")]
+    results[-1] += " Now tell the user what you did."
     assert [made["result"] for made in run["tool_calls"]] == results
 
 

@@ -109,7 +109,7 @@ def test_any_script_ends_within_bounds_with_one_result_a_call(site, provider, ki
         assert len({json.dumps(request) for request in requests}) <= MOST_ROUNDS
         assert len(requests) <= MOST_ROUNDS * (1 + MOST_RETRIES)
         assert len(provider.requests) - first - len(requests) <= MOST_ATTEMPTS
-        assert new_hidden_messages(requests, "The goal is not finished") <= MOST_CONTINUATIONS
+        assert new_hidden_messages(requests, "The goal was") <= MOST_CONTINUATIONS
         assert new_hidden_messages(requests, "Your answer failed") < MOST_ATTEMPTS
         assert all(made["result"] and made["status"] != "pending" for made in run["tool_calls"])
         if handler != "agent_mode" and handler["type"] == "finish_check":

@@ -27,7 +27,8 @@ def draft(text):
 def sent_back(reason):
     return (
         f"user: Your answer failed its check, and the user has not seen it. {reason} "
-        "Mend that, then give your whole answer again."
+        "Do only what is missing, without repeating a call that has succeeded. "
+        "Then give your whole answer again."
     )
 
 
@@ -71,7 +72,7 @@ def test_required_tools_come_first_and_then_the_judge(site, provider):
         expected = {"request": "Save A", "criteria": "Name the file.", "tool_calls": [made], "draft": text}
         assert json.loads(data["content"]) == expected
     shown = repr(events) + all_that_is_shown(server, run)
-    assert [word for word in ("FIRST", "SECOND", "JUDGING", "Too short", "Mend that") if word in shown] == []
+    assert [word for word in ("FIRST", "SECOND", "JUDGING", "Too short", "Do only") if word in shown] == []
 
 
 def test_after_the_last_attempt_only_that_draft_is_shown(site, provider):

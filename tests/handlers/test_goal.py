@@ -7,9 +7,13 @@ from tests.handlers.requests import GOAL_TOOLS, outcome, rounds, tools
 from tests.support.client import ok, refused
 from tests.support.provider import call, calls, error, say
 
-START = "user: Start working on this goal now: Ship"
+START = "user: Ship"
 LINE = "user: Active goal: Ship — advance it or update its status (get_goal/update_goal)."
-GO_ON = "user: The goal is not finished: Ship\nTake the next step, or call update_goal."
+GO_ON = (
+    "user: The goal was: Ship\n"
+    "If all of it is done, call update_goal with the status complete. "
+    "Otherwise do only what is still missing."
+)
 SUM_UP = "user: The goal's token budget is spent. Call no more tools. Sum up what is done and what is left."
 PAUSED = "user: The operator marked the goal paused. Do not pursue it any further."
 CLEARED = "user: The operator cleared the goal. Do not pursue it any further."
@@ -33,7 +37,7 @@ def test_the_model_is_sent_on_only_while_it_works(site, provider):
 
     assert outcome(run) == ("completed", "answered", "c")
     assert rounds(provider.requests) == [
-        ("auto", START, LINE),
+        ("auto", START),
         ("auto", "assistant: a", GO_ON),
         ("auto", *CLOCK),
         ("auto", "assistant: b", GO_ON),
@@ -66,11 +70,12 @@ def test_continuations_are_bounded(site, provider, most, reason):
 
 def test_the_context_line_is_one_line_of_200_characters(site, provider):
     server = serve(site, maxContinuations=0)
-    provider.script(say("Yes."))
+    provider.script(say("Yes."), say("No."))
 
-    server.chat("/goal Ship\r\n  it " + "é" * 300)
+    server.chat("/goal Ship\r\n  it " + "é" * 300, session="s")
+    server.chat("And?", session="s")
 
-    assert rounds(provider.requests)[0][-1] == LINE.replace("Ship", "Ship it " + "é" * 192)
+    assert rounds(provider.requests)[1][-1] == LINE.replace("Ship", "Ship it " + "é" * 192)
 
 
 def test_a_spent_budget_gets_one_round_to_sum_up_and_resume_opens_a_new_window(site, provider):
@@ -96,7 +101,7 @@ def test_a_spent_budget_gets_one_round_to_sum_up_and_resume_opens_a_new_window(s
         ("auto", "calls: create_goal", "result"),
         ("auto", *CLOCK),
         ("none", *CLOCK, SUM_UP),
-        ("auto", *CLOCK, "user: The operator resumed this goal. Go on with it now: Ship\nhurry", LINE),
+        ("auto", *CLOCK, "user: The operator resumed this goal. Go on with it now: Ship\nhurry"),
         ("auto", "calls: update_goal", "result"),
     ]
 
@@ -138,7 +143,7 @@ def test_a_command_in_the_middle_of_a_run_holds_from_the_next_round(site, provid
     assert answer["stop_reason"] == "command"
     assert outcome(run) == ("completed", "answered", "Fine.")
     assert [(one["state"]["goal"] or {}).get("status") for one in (answer, run)] == [status] * 2
-    assert rounds(provider.requests)[:2] == [("auto", START, LINE), ("auto", *CLOCK, told)]
+    assert rounds(provider.requests)[:2] == [("auto", START), ("auto", *CLOCK, told)]
 
 
 def test_a_pause_outranks_the_reply_that_was_on_its_way(site, provider):
@@ -164,7 +169,7 @@ def test_a_retry_keeps_the_continuation_that_was_due(site, provider):
 
     ok(server.post(f"/v1/runs/{failed['id']}/retry"))
 
-    assert rounds(provider.requests) == [("auto", START, LINE), ("auto",), ("auto", "assistant: a", GO_ON)]
+    assert rounds(provider.requests) == [("auto", START), ("auto",), ("auto", "assistant: a", GO_ON)]
 
 
 def test_a_retry_of_the_summing_up_still_has_no_tools(site, provider):
@@ -202,3 +207,30 @@ def test_counts_are_short():
     counts = {0: "0", 610: "610", 1000: "1k", 2400: "2.4k", 9990: "10k", 12_300: "12k", 999_999: "1m"}
     counts[1_200_000] = "1.2m"
     assert {count: short_count(count) for count in counts} == counts
+
+
+def test_a_goal_completed_before_any_work_gets_a_second_look(site, provider):
+    server = serve(site)
+    complete = call("update_goal", {"status": "complete"})
+    provider.script(complete, call("current_time"), complete, say("Shipped."))
+
+    run = server.chat("/goal start Ship", session="s")
+
+    assert [made["status"] for made in run["tool_calls"]] == ["failed", "succeeded", "succeeded"]
+    assert "no work has been done yet" in run["tool_calls"][0]["result"]
+    assert rounds(provider.requests)[1] == ("auto", "calls: update_goal", "result", START)
+    assert run["state"]["goal"]["status"] == "complete"
+
+
+def test_a_goal_that_needs_no_tool_is_completed_at_the_second_call(site, provider):
+    complete = call("update_goal", {"status": "complete"})
+    provider.script(complete, complete, say("A poem."))
+    run = serve(site).chat("/goal start Ship", session="s")
+    assert (run["state"]["goal"]["status"], run["text"]) == ("complete", "A poem.")
+
+
+def test_a_goal_that_an_earlier_turn_worked_on_is_completed_at_once(site, provider):
+    server = serve(site, maxContinuations=0)
+    provider.script(say("A poem."), call("update_goal", {"status": "complete"}), say("Done."))
+    server.chat("/goal start Ship", session="s")
+    assert server.chat("Thanks.", session="s")["state"]["goal"]["status"] == "complete"

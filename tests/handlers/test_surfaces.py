@@ -29,7 +29,7 @@ STORIES = {
         ["/agent on", "Save"],
         [call("stop_agent_mode")],
         [*["required"] * 4, "auto"],
-        "Call the next tool",
+        "call stop_agent_mode. Otherwise",
         "Soon.\n\nDone.",
     ),
     "goal": Story(
@@ -38,7 +38,7 @@ STORIES = {
         ["/goal Save"],
         [call("update_goal", {"status": "complete"})],
         ["auto"] * 5,
-        "The goal is not finished",
+        "The goal was",
         "Soon.\n\nDone.",
     ),
     "finish_check": Story(

@@ -88,8 +88,7 @@ def test_a_timeline_shows_what_the_caller_never_saw(site, provider, ui):
     expect(steps).to_contain_text(
         [
             "/goal tidy up",
-            "Start working",
-            "Active goal",
+            "tidy up",
             "10 in, 5 out · cost 0.02",
             "Too busy.",
             "update_goal",

@@ -10,7 +10,7 @@ from presetd.messages import AssistantMessage, ToolChoice, ToolSchema
 from presetd.settings import Finding
 
 MOST_REMINDERS = 2
-REMINDER = "Agent Mode is on. Call the next tool, or call stop_agent_mode if the work is done."
+REMINDER = "If all that I asked for is done, call stop_agent_mode. Otherwise do only what is still missing."
 
 
 class AgentMode(BaseHandler, tag="agent_mode", frozen=True):
@@ -51,6 +51,8 @@ class AgentMode(BaseHandler, tag="agent_mode", frozen=True):
     def answer(self, turn: Turn, tool: str, arguments: dict[str, Any]) -> str:
         if tool != "get_agent_mode":
             turn.set_state(agent_mode=tool == "start_agent_mode")
+        if tool == "stop_agent_mode":  # given the status alone, a small model answers with that
+            return f"{_status(turn)} Now tell the user what you did."
         return _status(turn)
 
     def before(self, turn: Turn) -> ToolChoice | None:

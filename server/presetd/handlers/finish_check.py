@@ -107,7 +107,8 @@ class FinishCheck(BaseHandler, tag="finish_check", kw_only=True, frozen=True):
             )
         return GoOn(
             f"Your answer failed its check, and the user has not seen it. {reason} "
-            "Mend that, then give your whole answer again."
+            "Do only what is missing, without repeating a call that has succeeded. "
+            "Then give your whole answer again."
         )
 
 

@@ -21,6 +21,7 @@ LONGEST_LINE = 200
 EXISTS = "Goal error: goal already exists"
 NOT_FOUND = "Goal error: goal not found"
 COMPLETE = "Goal error: goal is already complete"
+NO_WORK = "Goal error: no work has been done yet. Do it first. If it needs no tool, call update_goal again"
 
 _ALIASES = {"set": "start", "create": "start", "blocked": "block", "done": "complete"}
 _ACTIONS = ("status", "start", "edit", "pause", "resume", "block", "complete", "clear")
@@ -96,7 +97,7 @@ class GoalHandler(BaseHandler, tag="goal", kw_only=True, frozen=True):
             if goal or not rest:
                 return EXISTS if goal else "Give the objective: /goal start OBJECTIVE"
             _create(turn, rest, None)
-            return _set_to_work(turn, f"Start working on this goal now: {rest}")
+            return _set_to_work(turn, rest)
         if goal is None:
             return NOT_FOUND
         if action == "status":
@@ -125,6 +126,8 @@ class GoalHandler(BaseHandler, tag="goal", kw_only=True, frozen=True):
                 raise ToolError(COMPLETE if goal else NOT_FOUND)
             if goal.status not in ("active", "budget_limited"):
                 raise ToolError(f"Goal error: goal is {goal.status}, and only the operator can change that")
+            if arguments["status"] == "complete":
+                _look_again(turn, goal)
             _update(turn, goal, status=arguments["status"], note=arguments.get("note") or goal.note)
         return msgspec.json.encode({"goal": turn.state.goal}).decode()
 
@@ -186,7 +189,23 @@ class GoalHandler(BaseHandler, tag="goal", kw_only=True, frozen=True):
             )
         turn.remember("continuations", sent + 1)
         turn.remember("due", False)
-        return GoOn(f"The goal is not finished: {goal.objective}\nTake the next step, or call update_goal.")
+        return GoOn(
+            f"The goal was: {goal.objective}\n"
+            "If all of it is done, call update_goal with the status complete. "
+            "Otherwise do only what is still missing."
+        )
+
+
+def _look_again(turn: Turn, goal: Goal) -> None:
+    """Refuses, once in a run, to complete a goal for which nothing has been done."""
+    earlier = (run for run in turn.session.runs.values() if moment(run.stopped_at) > goal.started_at)
+    worked = any(run.rounds for run in earlier if run not in turn.attempts()) or any(
+        call.name not in _TOOL_NAMES and call.status == "succeeded" for call in turn.all_calls()
+    )
+    if not (worked or turn.run.memory.get("looked_again")):
+        turn.remember("looked_again", True)
+        turn.tell(goal.objective)
+        raise ToolError(NO_WORK)
 
 
 def _action(text: str) -> tuple[str, str]:
@@ -218,8 +237,10 @@ def _move(turn: Turn, goal: Goal, action: str, note: str) -> str | None:
     )
 
 
-def _set_to_work(turn: Turn, message: str) -> str | None:
-    turn.tell(message)
+def _set_to_work(turn: Turn, request: str) -> str | None:
+    """The request replaces the goal's line, which draws a small model to the goal's tools too early."""
+    turn.tell(request)
+    turn.remember("told", True)
     turn.remember("due", True)
     return None
 

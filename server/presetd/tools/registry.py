@@ -26,10 +26,10 @@ _SAMPLE = 100  # of a list whose names alone don't fit
 
 # These are in every request of a lazy preset, so every word costs.
 _DESCRIPTION = (
-    "More tools are available, but must be activated before you call them. "
-    "search: the best tools for `query`. list: all tools. details: the parameters of `names`. "
-    "activate: {}. deactivate: unload `names`."
+    "Search for the tool that does what the user asks, then activate it. search: find tools for `query`. "
+    "activate: {}. list: all tools. details: the parameters of `names`. deactivate: unload `names`."
 )
+_ADVICE = 'Find tools with {"action": "search", "query": "…"}.'
 _ACTIVATE = {
     "swap": "make `names` callable from your next step",
     "stable": f"get the parameters of `names`, then use them through {CALL_TOOL}",
@@ -37,10 +37,10 @@ _ACTIVATE = {
 _PARAMETERS = {
     "type": "object",
     "properties": {
-        "action": {"type": "string", "enum": ["list", "details", "activate", "deactivate", "search"]},
+        "action": {"type": "string", "enum": ["search", "activate", "list", "details", "deactivate"]},
+        "query": {"type": "string", "description": "What the user wants done."},
         # The count is checked by the action, since `list` ignores `names`.
         "names": {"type": "array", "items": {"type": "string"}, "description": f"1 to {MOST_NAMES} tools."},
-        "query": {"type": "string", "description": "What a tool should do."},
     },
     "required": ["action"],
 }
@@ -157,15 +157,14 @@ def activated_by(name: str, arguments: Any) -> list[str]:
 
 
 def _listing(tools: list[LoadedTool], active: Collection[str]) -> str:
-    advice = 'Find tools with {"action": "search", "query": "…"}.'
     note: dict[str, Any] = {}
     for width in _LINE_WIDTHS:
         text = compact_json(note | {"tools": _lines(tools, active, width)})
         if len(text) <= MOST_CHARACTERS:
             return text
-        note = {"note": f"The descriptions of {len(tools):,} tools don't fit, so they are cut. {advice}"}
+        note = {"note": f"The descriptions of {len(tools):,} tools don't fit, so they are cut. {_ADVICE}"}
     shown = sorted(tools, key=lambda tool: not _is_active(tool, active))[:_SAMPLE]
-    note = {"note": f"The list doesn't fit: these are only {len(shown)} of {len(tools):,} tools. {advice}"}
+    note = {"note": f"The list doesn't fit: these are only {len(shown)} of {len(tools):,} tools. {_ADVICE}"}
     return compact_json(note | {"tools": _lines(shown, active, _LINE_WIDTHS[0])})
 
 
@@ -187,7 +186,8 @@ def _switch(
 
 def _choose(tools: Mapping[str, LoadedTool], action: str, names: list[str]) -> list[LoadedTool]:
     if not 1 <= len(names) <= MOST_NAMES:
-        raise ToolError(f"`{action}` takes 1 to {MOST_NAMES} tool names in `names`, not {len(names)}.")
+        message = f"`{action}` takes 1 to {MOST_NAMES} tool names in `names`, not {len(names)}."
+        raise ToolError(message if names else f"{message} {_ADVICE}")
     if unknown := [name for name in names if name not in tools]:
         others = [name for name in tools if name != REGISTRY]
         raise ToolError(" ".join([*(no_such_tool(name, others) for name in unknown), "Nothing changed."]))

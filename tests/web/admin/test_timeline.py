@@ -30,7 +30,7 @@ def test_a_timeline_has_every_step_with_its_tokens_and_cost(site, provider):
     assert [step.get("role", step["type"]) for step in steps] == [
         *("user", "hidden", "hidden", "generation", "retry", "call", "generation", "call", "generation")
     ]
-    assert steps[1]["text"] == "Start working on this goal now: tell the time"
+    assert steps[1]["text"] == "tell the time"
     assert steps[3]["usage"] == {
         "input_tokens": 10,
         "output_tokens": 5,
