@@ -12,10 +12,6 @@ model: default
 
 systemPrompt: You are a helpful assistant. Answer briefly.
 
-modelSettings:
-  temperature: 0 # always the likeliest word
-  maxTokens: 400
-
 tools:
   # A built-in. It gives the model the tool `current_time`.
   - use: clock

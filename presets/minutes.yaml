@@ -9,7 +9,8 @@ title: Minutes
 description: Saves what a meeting decided as a file, and checks that it did before it answers.
 
 systemPrompt: |
-  You take minutes. Save the decisions with write_file, then tell the user the file's name.
+  You take minutes. Save the decisions in minutes.md with write_file.
+  Then answer with the name of the file.
 
 handlers:
   - type: finish_check
@@ -25,9 +26,6 @@ tools:
   - use: files
     root: ../workspace # relative to this folder, and made if it is missing
     aiContextToolPrompt: Write Markdown, with a bullet for each decision.
-
-modelSettings:
-  maxTokens: 1000
 
 limits:
   maxRounds: 10

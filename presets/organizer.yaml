@@ -11,7 +11,8 @@ description: Reads through a folder of notes and sorts them out, step by step.
 
 # The model can turn the mode on and off by itself. Say when it should.
 systemPrompt: |
-  You keep a folder of notes in order.
+  You keep a folder of notes in order. Call list_files first, then read_file for each note,
+  and write_file last.
   For a job of several steps, call start_agent_mode first.
   When the job is done, call stop_agent_mode and say what you changed.
 
@@ -24,9 +25,6 @@ tools:
   - use: files
     root: ../workspace # relative to this folder, and made if it is missing
     aiContextToolPrompt: Read a file before you replace it.
-
-modelSettings:
-  maxTokens: 1000
 
 limits:
   maxRounds: 15 # what stops a model that never calls stop_agent_mode

@@ -1,12 +1,12 @@
 # yaml-language-server: $schema=../schemas/preset.schema.json
 #
-# Lazy mode. With `tool_registry` in the list, the model is not sent the other tools. It lists them,
-# activates those that it needs and calls them, all in one run, so a request stays small.
+# Lazy mode. With `tool_registry` in the list, the model is not sent the other tools. It gets the few
+# that fit the message, and can find and activate others in the same run, so a request stays small. Send:
+#
+#   How many days are there from 2030-03-01 to 2030-12-24?
 
 title: Toolbox
-description: >-
-  Works with numbers, dates, text and notes, loading its tools as it needs them.
-  Needs a stronger model than the embedded one: see _models.yaml.
+description: Works with numbers, dates, text and notes, loading its tools as it needs them.
 
 systemPrompt: |
   You help {{ name }} with numbers, dates, text and notes. Today is {{ date }}.
@@ -20,7 +20,6 @@ variables:
 tools:
   - use: tool_registry
     preload: 3 # the three tools that best fit each message are active from the start
-    aiContextToolPrompt: List the tools, activate those that you need, then call them.
 
   - use: clock
     alwaysLoaded: true # sent without being activated

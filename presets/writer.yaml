@@ -12,8 +12,7 @@ title: Writer
 description: Works on a longer piece of writing, file by file, until it is done.
 
 systemPrompt: |
-  You write documents, one file at a time.
-  When every file that the goal asks for is written, call update_goal with the status complete.
+  You write documents. Call write_file once for each file that the user names, with its whole text.
 
 handlers:
   # A handler with settings is a mapping with `type`.
@@ -26,9 +25,6 @@ tools:
   - use: files
     root: ../workspace # relative to this folder, and made if it is missing
     aiContextToolPrompt: Write Markdown.
-
-modelSettings:
-  maxTokens: 2000
 
 limits:
   maxRounds: 20 # counts every round of a run, those after a continuation included
