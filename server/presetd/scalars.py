@@ -14,6 +14,9 @@ _NUMBER = re.compile(
 )
 _LONGEST_NUMBER = 100
 
+# `1.000` is a thousand in much of the world, so a setting never takes it for the whole number 1.
+THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
+
 
 def plain_value(text: str) -> Any:
     """A plain scalar by the core schema. What JSON can't carry, such as `.inf`, stays text."""

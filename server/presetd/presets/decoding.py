@@ -9,6 +9,7 @@ from msgspec import inspect
 from msgspec.structs import replace
 
 from presetd.presets.nodes import KeyPath, Node, Problems
+from presetd.scalars import THOUSANDS
 
 T = TypeVar("T")
 
@@ -98,7 +99,7 @@ def _scalar(value: Any, text: str, options: list[inspect.Type]) -> Any:
         if inspect.FloatType in kinds:
             return value
         if inspect.IntType in kinds and value == int(value):
-            return int(value)
+            return text if THOUSANDS.fullmatch(text) else int(value)
     for option in options:
         if isinstance(option, inspect.LiteralType):
             for choice in option.values:

@@ -6,9 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from presetd import charsets
 from presetd.presets import editor_limits
 from presetd.presets.checker import MODELS, TOOLS, check, stem_of
 from presetd.presets.decoding import as_meant
+from presetd.presets.diffs import lines_of
 from presetd.presets.document import read
 from presetd.presets.entries import handler_name, long_form, tag_of
 from presetd.presets.folder import Snapshot
@@ -37,6 +39,8 @@ def judge(folder: Snapshot, preset_id: str, source: bytes | None, *, as_editor: 
     # Before the checker, whose findings would tell which files and environment variables the server has.
     if as_editor and root and (refused := _overreach(folder, preset_id, root)):
         return Verdict(name, refused, root)
+    if lost := _lost_characters(name, folder.files.get(name), source):
+        return Verdict(name, lost, root)
     if preset_id not in SHARED:
         files = {n: content for n, content in folder.files.items() if stem_of(n) in SHARED}
         checked = check(files | {name: source or b""}, folder.site, folder.report).presets[preset_id]
@@ -46,6 +50,17 @@ def judge(folder: Snapshot, preset_id: str, source: bytes | None, *, as_editor: 
     caused = errors(problem for broken in breaks for problem in report.presets[broken].problems)
     own = [problem for problem in report.problems if problem.file == name]
     return Verdict(name, list(dict.fromkeys(own + caused)), root, None, breaks)
+
+
+def _lost_characters(name: str, present: bytes | OSError | None, source: bytes | None) -> list[Problem]:
+    """The editor shows U+FFFD for bytes that it can't read. Saving that would replace them for good."""
+    problems = Problems(name)
+    if source and "\ufffd".encode() in source and isinstance(present, bytes) and not charsets.intact(present):
+        message = "The file has bytes here that aren't text. Type what was meant in place of `\ufffd`."
+        for number, line in enumerate(lines_of(charsets.shown(source)), 1):
+            if "\ufffd" in line:
+                problems.add((number, line.index("\ufffd") + 1), "yaml-syntax", message)
+    return problems.found
 
 
 def _overreach(folder: Snapshot, preset_id: str, root: Node) -> list[Problem]:

@@ -1,5 +1,6 @@
 """Lists every structural problem of some settings with jsonschema, and says each in plain words."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
@@ -10,6 +11,7 @@ from jsonschema import Draft202012Validator, ValidationError
 from presetd.presets import pasted_mcp
 from presetd.presets.nodes import MOST_SUGGESTIONS, KeyPath, Node, Problems
 from presetd.presets.problems import nearest, quoted
+from presetd.scalars import THOUSANDS
 
 _TYPES = {
     "string": "text",
@@ -112,6 +114,8 @@ def _wrong(error: ValidationError, node: Node, problems: Problems) -> str:
         return message + " Put text that holds `: ` or starts with a bracket in quotes." * ("string" in types)
     if "array" in types:
         return f"{message} Write it as [{quoted(node.text)[1:-1]}], or one item a line after `- `."
+    if "integer" in types and THOUSANDS.fullmatch(node.text):
+        return f"{message} Write it without separators, as in {quoted(re.sub('[.,]', '', node.text))}."
     if isinstance(node.value, str) and _reads_as(node.value, types):
         return f"{message} Remove the quotes."
     return message + (problems.suggest(node.text, choices) if nearest(node.text, choices) else "")

@@ -77,3 +77,23 @@ def test_a_diff_has_the_changed_lines_with_some_around_them(server):
     first, second = ok(server.post(f"{API}/diff", json={"old": old, "new": new}))["hunks"]
     assert [line["text"] for line in first["lines"]] == ["2", "3", "4", "5", "five", "6", "7", "8"]
     assert second["lines"][3] == {"kind": "removed", "text": "25", "old": 25, "new": None}
+
+
+@pytest.mark.parametrize("typed", ["1.000", "'1.000'", "1,000"])
+def test_a_thousands_separator_is_never_taken_for_a_decimal_point(server, typed):
+    [problem] = check(server, f"modelSettings:\n  maxTokens: {typed}\n  temperature: 1.000\n")["problems"]
+    assert problem["line"] == 2 and "as in `1000`" in problem["message"]
+
+
+def test_bytes_that_the_editor_cannot_show_are_not_saved_over(site, server):
+    file, content = site.folder / "agent.yaml", b"\xef\xbb\xbftitle: A\ndescription: B\xfcro\n"
+    file.write_bytes(content)
+    opened = ok(server.get(f"{API}/presets/agent"))
+    assert [(each["line"], each["column"]) for each in check(server, opened["source"])["problems"]] == [
+        (2, 15)
+    ]
+    body = {"source": opened["source"], "base": opened["base"]}
+    assert server.put(f"{API}/presets/agent", json=body).status_code == 422
+    assert file.read_bytes() == content
+    ok(server.put(f"{API}/presets/agent", json=body | {"source": opened["source"].replace("\ufffd", "ü")}))
+    assert file.read_text("utf-8-sig") == "title: A\ndescription: Büro\n"
