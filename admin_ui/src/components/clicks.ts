@@ -52,7 +52,7 @@ function refuseSwappedTargets(): void {
     if (event.detail && element && aim && aim.element !== element) {
       event.stopPropagation();
       toast(
-        "Nothing was done, as another call has moved under the pointer. Check it, then click again.",
+        "Nothing was done, as something else has moved under the pointer. Check it, then click again.",
         "danger",
       );
     }

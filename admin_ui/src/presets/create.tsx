@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { api, ApiError } from "../api.ts";
+import { api } from "../api.ts";
 import { Button } from "../components/button.tsx";
 import { Dialog } from "../components/dialog.tsx";
 import { Field } from "../components/field.tsx";
@@ -7,7 +7,8 @@ import { ErrorNotice, Loading } from "../components/states.tsx";
 import { useAction, useLoad } from "../hooks.ts";
 import { navigate } from "../router.ts";
 import { useSession } from "../session.tsx";
-import { keep, unsavedIds } from "./kept.ts";
+import type { Draft } from "./draft.ts";
+import { keep, keptText, parseKept, unsavedIds } from "./kept.ts";
 import { Refusal } from "./problems.tsx";
 import { type Listing, NO_FILE, presetPath, type Starter } from "./shapes.ts";
 
@@ -18,11 +19,13 @@ function idFrom(title: string): string {
     .replace(/[^a-z0-9]+/g, "-").slice(0, 64).replace(/^-|-$/g, "");
 }
 
-/** Makes a preset from a starter, or from `original`. */
-export function CreateDialog({ original, onClose }: { original?: Starter; onClose: () => void }) {
+/** Starts a draft from a starter, or from `original`. It becomes a preset when it is saved. */
+export function CreateDialog(
+  { original, onClose }: { original?: { title: string; draft: Draft }; onClose: () => void },
+) {
   const session = useSession();
   const starters = useLoad(
-    async () => original ? [original] : (await api.get<{ data: Starter[] }>("admin/api/starters")).data,
+    async () => original ? [] : (await api.get<{ data: Starter[] }>("admin/api/starters")).data,
     [],
   );
   const listing = useLoad(() => api.get<Listing>("admin/api/presets"), []);
@@ -43,19 +46,13 @@ export function CreateDialog({ original, onClose }: { original?: Starter; onClos
     : undefined;
 
   const create = useAction(async () => {
-    const edits = [{ op: "set", path: ["title"], value: title.trim() }];
+    const from = original?.draft ?? { source: starters.data![chosen].source, waiting: [] };
     const { source } = await api.post<{ source: string }>(`${presetPath(id)}/edit`, {
-      source: starters.data![chosen].source,
-      edits,
+      source: from.source,
+      edits: [...from.waiting, { op: "set", path: ["title"], value: title.trim() }],
     });
-    // What can't be saved as it is opens as a draft, to be mended or downloaded.
-    const asDraft = () => keep(session.name, id, { saved: NO_FILE, source, waiting: [], aside: [] });
-    if (session.read_only) asDraft();
-    else {
-      await api.put(presetPath(id), { source, base: null, message: `Add ${id}` }).catch((error: ApiError) => {
-        if (error.code !== "invalid_preset" || !asDraft()) throw error;
-      });
-    }
+    const { aside } = parseKept(keptText(session.name, id));
+    keep(session.name, id, { saved: NO_FILE, source, waiting: [], aside, past: [], future: [] });
     navigate(["presets", id]);
   });
 
@@ -114,6 +111,7 @@ export function CreateDialog({ original, onClose }: { original?: Starter; onClos
           </div>
         </fieldset>
       )}
+      <p class="hint">It starts as a draft in this browser. Apps can call it once you save it.</p>
       <Refusal error={create.error} />
     </Dialog>
   );

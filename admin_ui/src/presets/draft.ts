@@ -1,10 +1,11 @@
-/** The text that the form and the YAML view share, and its traffic with the server. */
+/** The text that the form and the YAML view share, its history, and its traffic with the server. */
 
 import { useEffect, useMemo, useReducer } from "preact/hooks";
-import { api, ApiError, signInEvents } from "../api.ts";
+import { api, ApiError, request, signInEvents } from "../api.ts";
 import { toast } from "../components/toast.tsx";
 import { useSession } from "../session.tsx";
-import { isUnsaved, keep, readKept } from "./kept.ts";
+import { isInStorage, isUnsaved, keep, keptText, parseKept, type Step } from "./kept.ts";
+import { parseExactly } from "./numbers.ts";
 import { type Checked, type Edit, type File, NO_FILE, presetPath, startsWith } from "./shapes.ts";
 
 const TYPING_PAUSE_MS = 200;
@@ -17,37 +18,66 @@ const fieldOf = (edit?: Edit) =>
   edit && ["set", "delete"].includes(edit.op) && !shiftsItems(edit) ? JSON.stringify(edit.path) : undefined;
 /** Asking again can't help. */
 const isFinal = (error: unknown) => error instanceof ApiError && [400, 403, 413, 422].includes(error.status);
+const stepAt = ({ source, base }: File, text = source): Step => ({
+  saved: { source, base },
+  source: text,
+  waiting: [],
+});
 
 export class Draft {
   /** The file that the draft started from. */
   saved = NO_FILE;
   source = "";
-  /** Form edits that the server has yet to make. */
   waiting: Edit[] = [];
-  /** Versions that gave way to another, until the user lets them go. */
-  aside: string[] = [];
-  /** The file as it is now, if it changed under unsaved work. */
-  theirs?: File;
   checked?: Checked;
   checkedSource?: string;
+  /** Counts the times that the form's data changed by other means than the form. */
+  generation = 0;
   loaded = false;
+  saving = false;
   trouble?: unknown;
-  keptInBrowser = true;
 
-  #past: string[] = [];
+  /** The file as the server last gave it. */
+  #file?: File;
+  #fileProblems?: string;
+  #aside: string[] = [];
+  #past: Step[] = [];
+  #future: Step[] = [];
+  /** The browser's storage as this tab last saw it. */
+  #kept: string | null = null;
+  /** What is being typed into. More of the same joins the last step of the history. */
   #lastField?: string;
   #sending?: Edit;
-  #working = false;
+  #working?: Promise<void>;
+  /** Counts what makes an answer about the file out of date. */
   #saves = 0;
   #pause?: ReturnType<typeof setTimeout>;
 
   constructor(readonly owner: string, readonly id: string, private redraw: () => void) {
-    Object.assign(this, readKept(owner, id));
+    this.#adopt();
     this.loaded = this.unsaved;
   }
 
   get unsaved() {
     return isUnsaved(this);
+  }
+
+  /** The file as it is now, if it changed under unsaved work. */
+  get theirs(): File | undefined {
+    return this.unsaved && this.#file?.base !== this.saved.base ? this.#file : undefined;
+  }
+
+  /** There is neither a file nor a draft, and nobody is typing one. */
+  get missing() {
+    return this.saved.base === null && !this.unsaved && !this.#lastField;
+  }
+
+  get aside() {
+    return this.#aside.filter((version) => version !== this.source && version !== this.#file?.source);
+  }
+
+  get keptInBrowser() {
+    return isInStorage(this.owner, this.id);
   }
 
   /** `checked` describes the text as it is now. */
@@ -56,17 +86,25 @@ export class Draft {
   }
 
   get canUndo() {
-    return this.#past.length > 0 && !this.waiting.length;
+    return this.waiting.length > 0 || this.#nearest(this.#past) >= 0;
   }
 
-  type(source: string) {
-    if (this.#lastField !== "yaml") this.#remember(this.source, "yaml");
+  get canRedo() {
+    return this.#nearest(this.#future) >= 0;
+  }
+
+  /** Changes of the same `burst` are undone together. */
+  type(source: string, burst?: string) {
+    this.sync();
+    if (!burst || burst !== this.#lastField) this.#remember(this.#step, burst);
     this.source = source;
+    this.waiting = [];
     this.#changed(TYPING_PAUSE_MS);
   }
 
   edit(edit: Edit) {
     // While a list's items shift, the indexes on the screen may name other items.
+    if (this.sync() && this.source !== this.checkedSource) return;
     if (this.waiting.some((each) => shiftsItems(each) && startsWith(edit.path, each.path.slice(0, -1)))) {
       return;
     }
@@ -79,131 +117,237 @@ export class Draft {
     const last = this.waiting.at(-1);
     if (last !== this.#sending && fieldOf(edit) && fieldOf(edit) === fieldOf(last)) this.waiting.pop();
     this.waiting.push(edit);
+    this.#future = [];
     this.#changed(edit.op === "set" ? TYPING_PAUSE_MS : 0);
   }
 
-  undo() {
-    this.source = this.#past.pop() ?? this.source;
-    this.#lastField = undefined;
-    this.#changed();
+  async undo() {
+    this.sync();
+    if (this.waiting.length) await this.#work();
+    // Edits that couldn't be sent are the last step.
+    if (this.waiting.length) this.#past.push({ ...this.#step, waiting: [] });
+    this.#travel(this.#past, this.#future);
   }
 
-  /** Goes on from `file`. Undo brings the present text back. */
+  redo() {
+    this.sync();
+    this.#travel(this.#future, this.#past);
+  }
+
+  discard() {
+    this.startFrom(this.#file ?? this.saved);
+  }
+
+  /** Goes on from `file`. Undo brings the present text back, with the file that it started from. */
   startFrom(file: File, source = file.source, aside?: string) {
-    if (this.unsaved && source !== this.source) this.#remember(this.source);
-    else this.#past = [];
-    if (aside) this.aside = [...this.aside, aside];
-    this.saved = { source: file.source, base: file.base };
-    this.source = source;
-    this.waiting = [];
-    this.theirs = this.#lastField = undefined;
+    this.sync();
+    if (this.unsaved || source !== file.source) this.#remember(this.#step);
+    if (aside && !this.#aside.includes(aside)) this.#aside.push(aside);
+    this.#file = file;
     this.#saves++;
+    this.#show(stepAt(file, source));
     this.#changed();
   }
 
   forget(version: string) {
-    this.aside = this.aside.filter((each) => each !== version);
+    this.sync();
+    this.#aside = this.#aside.filter((each) => each !== version);
     this.#changed();
   }
 
+  /** What is typed while the server works stays, as unsaved work on the new file. */
   async save(message: string) {
+    const { source, saved: { base } } = this;
+    this.saving = true;
+    this.#lastField = undefined;
+    this.#saves++;
     try {
-      const body = { source: this.source, base: this.saved.base, message };
-      this.startFrom(await api.put<File>(presetPath(this.id), body));
+      const file = await api.put<File>(presetPath(this.id), { source, base, message });
+      this.sync();
+      this.#rebase(base, file);
     } catch (error) {
       if (error instanceof ApiError && error.code === "stale_base") {
         const { source, base } = error.body as Partial<File>;
         this.#found({ source: source ?? "", base: base ?? null });
       }
       throw error;
+    } finally {
+      this.saving = false;
+      this.#saves++;
+      this.redraw();
     }
+  }
+
+  /** Takes up what another tab did to the draft, so that this one never writes over it. */
+  sync(): boolean {
+    if (!this.#adopt()) return false;
+    // That tab sends its own edits, unless it is closed before it can.
+    this.#workAfter(this.waiting.length ? WATCH_MS : TYPING_PAUSE_MS);
+    return true;
   }
 
   /** Takes up a change that was made outside, and tries again whatever has failed. */
   async watch() {
+    this.sync();
     const saves = this.#saves;
+    let doubtful = !!this.checked?.problems.length || !!this.checked?.breaks.length;
     try {
-      if (!this.loaded || this.saved.base !== null) {
-        const file = await api.get<File>(presetPath(this.id)).catch((error) => {
-          if (error.status === 404) return NO_FILE;
+      // A new preset has no file to watch. If its id is taken meanwhile, the save says so.
+      if (!this.saving && (this.saved.base !== null || !this.unsaved || this.theirs)) {
+        const file = await api.get<File & { problems?: unknown }>(presetPath(this.id)).catch((error) => {
+          if (error.status === 404) return { ...NO_FILE, problems: [] };
           throw error;
         });
+        this.sync();
         if (saves === this.#saves) this.#found(file);
+        const problems = JSON.stringify(file.problems);
+        doubtful ||= problems !== (this.#fileProblems ?? problems);
+        this.#fileProblems = problems;
       }
       this.loaded = true;
-      if (this.settled) this.trouble = undefined;
-      else if (!this.checked || this.trouble) await this.#work();
+      if (this.settled) {
+        // Problems also come and go with other files, such as _models.yaml.
+        if (doubtful) await this.#check();
+        this.trouble = undefined;
+      } else if (!this.checked || this.trouble) await this.#work();
     } catch (error) {
       this.trouble = error;
     }
     this.redraw();
   }
 
-  #found(file: File) {
-    if (file.base === this.saved.base) this.theirs = undefined;
-    else if (this.unsaved && (file.source !== this.source || this.waiting.length)) this.theirs = file;
-    else this.startFrom(file);
-    this.redraw();
+  get #step(): Step {
+    return { saved: this.saved, source: this.source, waiting: [...this.waiting] };
   }
 
-  #remember(source: string, field?: string) {
-    this.#past = [...this.#past, source].slice(-UNDO_STEPS);
+  #show({ saved, source, waiting }: Step) {
+    if (source !== this.source || this.waiting.length) this.generation++;
+    Object.assign(this, { saved, source, waiting: [...waiting] });
+    this.#lastField = undefined;
+  }
+
+  #found(file: File) {
+    this.#file = file;
+    if (file.base === this.saved.base) return;
+    if (!this.unsaved) {
+      if (this.checked && file.base) toast("This file was changed elsewhere. You now see the new version.");
+      // Nothing is stored: a tab in which nobody works leaves the draft to the others.
+      this.#show(stepAt(file));
+      this.#workAfter(0);
+    } else if (file.base && file.source === this.source) this.#rebase(this.saved.base, file);
+  }
+
+  /** The draft itself became `file`, so no step that started from `old` conflicts with it. */
+  #rebase(old: string | null, file: File) {
+    for (const step of [this, ...this.#past, ...this.#future]) {
+      if (step.saved.base === old && (old || step === this || isUnsaved(step))) {
+        step.saved = stepAt(file).saved;
+      }
+    }
+    this.#file = file;
+    this.#changed();
+  }
+
+  #remember(step: Step, field?: string) {
+    this.#past = [...this.#past, step].slice(-UNDO_STEPS);
+    this.#future = [];
     this.#lastField = field;
   }
 
-  #store() {
-    const { saved, source, waiting, aside } = this;
-    this.keptInBrowser = keep(
-      this.owner,
-      this.id,
-      this.unsaved || aside.length ? { saved, source, waiting, aside } : null,
+  /** A step without changes stands for the file as it is now, so going there reverts nobody's work. */
+  #current(step: Step): Step {
+    return isUnsaved(step) ? step : stepAt(this.#file ?? this.saved);
+  }
+
+  #nearest(steps: Step[]): number {
+    return steps.map((step) => this.#current(step)).findLastIndex(({ saved, source, waiting }) =>
+      source !== this.source || saved.base !== this.saved.base || waiting.length !== this.waiting.length
     );
+  }
+
+  #travel(from: Step[], to: Step[]) {
+    const index = this.#nearest(from);
+    if (index < 0) return;
+    to.push(this.#step);
+    this.#show(this.#current(from.splice(index)[0]));
+    this.#changed();
+  }
+
+  #adopt(): boolean {
+    const text = keptText(this.owner, this.id);
+    if (text === null || text === this.#kept) return false;
+    const kept = parseKept(this.#kept = text);
+    if (kept.saved.base !== this.saved.base) {
+      this.#file = undefined;
+      this.#saves++;
+    }
+    this.#show(kept);
+    [this.#aside, this.#past, this.#future] = [[...kept.aside], [...kept.past], [...kept.future]];
+    return true;
+  }
+
+  #store() {
+    keep(this.owner, this.id, { ...this.#step, aside: this.aside, past: this.#past, future: this.#future });
+    this.#kept = keptText(this.owner, this.id);
   }
 
   #changed(pause = 0) {
     this.#store();
+    this.#workAfter(pause);
+  }
+
+  #workAfter(pause: number) {
     this.redraw();
     clearTimeout(this.#pause);
     this.#pause = setTimeout(() => this.#work(), pause);
   }
 
-  async #work() {
-    if (this.#working) return;
-    this.#working = true;
+  #work(): Promise<void> {
+    return this.#working ??= this.#settle().finally(() => {
+      this.#working = undefined;
+      this.redraw();
+    });
+  }
+
+  async #settle() {
     try {
       while (this.waiting.length) await this.#send(this.waiting[0]);
-      const { source } = this;
-      if (!this.settled) {
-        const checked = await api.post<Checked>(`${presetPath(this.id)}/check`, { source });
-        [this.checked, this.checkedSource] = [checked, source];
-      }
+      if (!this.settled) await this.#check();
       this.trouble = undefined;
-      if (!this.settled) this.#changed(TYPING_PAUSE_MS);
+      if (!this.settled) this.#workAfter(TYPING_PAUSE_MS);
     } catch (error) {
       this.trouble = error;
     }
-    this.#working = false;
-    this.redraw();
+  }
+
+  async #ask<T>(what: string, body: unknown): Promise<T> {
+    return parseExactly<T>(await (await request("POST", `${presetPath(this.id)}/${what}`, { body })).text());
+  }
+
+  async #check() {
+    const { source, checked: before } = this;
+    const checked = await this.#ask<Checked>("check", { source });
+    if (this.checked !== before) return;
+    if (source !== this.checkedSource) this.generation++;
+    [this.checked, this.checkedSource] = [checked, source];
   }
 
   async #send(edit: Edit) {
     // All typing in one field is one edit of the text before it. So a field that is emptied and filled
     // again keeps its place, its quotes and its comment.
     const again = fieldOf(edit) !== undefined && fieldOf(edit) === this.#lastField;
-    const source = again ? this.#past.at(-1)! : this.source;
+    const source = again ? this.#past.at(-1)!.source : this.source;
     this.#sending = edit;
-    const edited = await api.post<Checked & { source: string }>(`${presetPath(this.id)}/edit`, {
-      source,
-      edits: [edit],
-    })
+    const edited = await this.#ask<Checked & { source: string }>("edit", { source, edits: [edit] })
       .catch((error) => {
         if (!isFinal(error)) throw error;
         toast(error.message, "danger");
       }).finally(() => this.#sending = undefined);
+    this.sync();
     if (this.waiting[0] !== edit) return;
     this.waiting.shift();
     if (edited) {
-      if (!again) this.#remember(source, fieldOf(edit));
+      if (!again) this.#remember({ ...this.#step, waiting: [] }, fieldOf(edit));
       this.checked = edited;
       this.source = this.checkedSource = edited.source;
     }
@@ -225,11 +369,7 @@ export function useDraft(id: string): Draft {
     };
     signInEvents.addEventListener("expired", () => signedIn = false, listening);
     signInEvents.addEventListener("renewed", () => (signedIn = true, draft.watch()), listening);
-    addEventListener(
-      "beforeunload",
-      (event) => draft.unsaved && !draft.keptInBrowser && event.preventDefault(),
-      listening,
-    );
+    addEventListener("storage", () => draft.sync(), listening);
     tick(true);
     return () => (listening.abort(), clearTimeout(timer));
   }, [draft]);

@@ -1,17 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import {
-  ArrowLeft,
-  CircleCheck,
-  Copy,
-  Download,
-  Feather,
-  FileX,
-  Play,
-  Trash2,
-  Undo2,
-  X,
-} from "lucide-preact";
+import { ArrowLeft, CircleCheck, Copy, Download, Feather, FileX, Play, Trash2, X } from "lucide-preact";
 import { messageOf } from "../api.ts";
 import { Cases } from "../cases/cases.tsx";
 import { OrphanCases } from "../cases/orphan.tsx";
@@ -35,6 +24,7 @@ import { History } from "./history.tsx";
 import { Breaks, ProblemList } from "./problems.tsx";
 import { SaveDialog } from "./save.tsx";
 import { type Problem, SHARED } from "./shapes.ts";
+import { UndoButtons } from "./undo.tsx";
 import { YamlView } from "./yaml.tsx";
 
 const VIEWS = { form: "Form", yaml: "YAML", preview: "Preview", tests: "Tests", history: "History" };
@@ -65,7 +55,7 @@ export function Editor({ id, view }: { id: string; view: string }) {
   if (!draft.loaded || !draft.checked) {
     return draft.trouble ? <Failure error={draft.trouble} retry={() => draft.watch()} /> : <Loading />;
   }
-  if (draft.saved.base === null && !draft.unsaved && !draft.canUndo && !(shared && role === "admin")) {
+  if (draft.missing && !(shared && role === "admin")) {
     return <Missing draft={draft} versioned={versioned} />;
   }
 
@@ -78,8 +68,7 @@ export function Editor({ id, view }: { id: string; view: string }) {
     history: <History draft={draft} versioned={versioned} />,
   };
   const pick = (problem: Problem) => (setPicked({ ...problem }), navigate(["presets", id], { view: "yaml" }));
-  const discard =
-    () => (draft.startFrom(draft.theirs ?? draft.saved), toast("Discarded. Undo brings your changes back."));
+  const discard = () => (draft.discard(), toast("Discarded. Undo brings your changes back."));
   return (
     <div class={`editor ${trying && !shared ? "trying" : ""}`}>
       <div class="editor-head">
@@ -145,16 +134,7 @@ export function Editor({ id, view }: { id: string; view: string }) {
               <span>Discard</span>
             </Button>
           )}
-          <Button
-            small
-            kind="quiet"
-            icon={Undo2}
-            title="Undo"
-            disabled={!draft.canUndo}
-            onClick={() => draft.undo()}
-          >
-            <span>Undo</span>
-          </Button>
+          <UndoButtons draft={draft} />
         </div>
         <Notices draft={draft} onCompare={() => setDialog("save")} />
         {view === "yaml" ? <YamlView draft={draft} picked={picked} /> : (
@@ -187,9 +167,7 @@ export function Editor({ id, view }: { id: string; view: string }) {
       )}
       {dialog === "save" && <SaveDialog draft={draft} versioned={versioned} onClose={close} />}
       {dialog === "delete" && <DeleteDialog draft={draft} versioned={versioned} onClose={close} />}
-      {dialog === "duplicate" && (
-        <CreateDialog original={{ id, title, description: "", source: draft.source }} onClose={close} />
-      )}
+      {dialog === "duplicate" && <CreateDialog original={{ title, draft }} onClose={close} />}
     </div>
   );
 }
@@ -235,6 +213,9 @@ function Missing({ draft, versioned }: { draft: Draft; versioned: boolean }) {
       >
         If it was deleted, its history is below, and you can restore it from there.
       </Empty>
+      {(draft.canUndo || draft.canRedo) && (
+        <Notice action={<UndoButtons draft={draft} />}>This browser still has an earlier draft of it.</Notice>
+      )}
       <OrphanCases id={draft.id} />
       {versioned && <History draft={draft} versioned />}
     </div>

@@ -1,20 +1,18 @@
-import { useMemo, useState } from "preact/hooks";
-import { applyPatch, structuredPatch } from "diff";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { Download } from "lucide-preact";
+import { api, messageOf } from "../api.ts";
 import { Button } from "../components/button.tsx";
 import { Dialog } from "../components/dialog.tsx";
 import { Field } from "../components/field.tsx";
 import { ErrorNotice, Loading, Notice } from "../components/states.tsx";
 import { toast } from "../components/toast.tsx";
-import { useAction } from "../hooks.ts";
+import { useAction, useLoad } from "../hooks.ts";
 import { useSession } from "../session.tsx";
 import { Diff } from "./diff.tsx";
 import { download } from "./download.ts";
 import type { Draft } from "./draft.ts";
 import { Breaks, ProblemList, Refusal } from "./problems.tsx";
 import { type File, isError } from "./shapes.ts";
-
-const MERGE_TIMEOUT_MS = 1000;
 
 interface Props {
   draft: Draft;
@@ -42,13 +40,20 @@ function Review(
   const { problems, breaks } = draft.checked!;
   const usual = `${draft.saved.base ? "Update" : "Add"} ${draft.id}`;
   const blocked = problems.some(isError) || breaks.length > 0;
+  // During a slow save, the dialog can be closed and another one opened.
+  const open = useRef(true);
+  useEffect(() => () => void (open.current = false), []);
   const save = useAction(async () => {
     if (read_only) download(`${draft.id}.yaml`, draft.source);
+    else if (draft.saving) return;
     else {
-      await draft.save(message.trim() || usual);
-      toast("Saved. The change is live.");
+      await draft.save(message.trim() || usual).catch((error) => {
+        if (!open.current && !draft.theirs) toast(`Not saved. ${messageOf(error)}`, "danger");
+        throw error;
+      });
+      toast(draft.unsaved ? "Saved, without what you have typed since." : "Saved. The change is live.");
     }
-    onClose();
+    if (open.current) onClose();
   });
   return (
     <Dialog
@@ -62,7 +67,7 @@ function Review(
           <Button
             type="submit"
             kind="primary"
-            busy={save.busy}
+            busy={save.busy || draft.saving}
             disabled={!draft.settled || (blocked && !read_only)}
           >
             {read_only ? "Download" : versioned ? "Save and commit" : "Save"}
@@ -102,16 +107,18 @@ function Review(
   );
 }
 
-/** My changes made in their text, or false if both touch the same lines. */
-function combine(start: string, mine: string, theirs: string): string | false {
-  const patch = structuredPatch("", "", start, mine, "", "", { context: 1, timeout: MERGE_TIMEOUT_MS });
-  return !!start && !!patch && applyPatch(theirs, patch);
-}
-
 function Conflict({ draft, theirs, onClose }: { draft: Draft; theirs: File; onClose: () => void }) {
   const { saved, source: mine } = draft;
-  const both = useMemo(() => combine(saved.source, mine, theirs.source), [saved, mine, theirs.source]);
   const gone = theirs.base === null;
+  const merged = useLoad(
+    async () =>
+      gone || saved.base === null ? { source: null } : await api.post<{ source: string | null }>(
+        "admin/api/merge",
+        { base: saved.source, mine, theirs: theirs.source },
+      ),
+    [saved.base, mine, theirs.base],
+  );
+  const both = merged.data?.source;
   const versions = [["Theirs", theirs.source], ["Yours", mine]].slice(gone ? 1 : 0);
   return (
     <Dialog
@@ -126,7 +133,16 @@ function Conflict({ draft, theirs, onClose }: { draft: Draft; theirs: File; onCl
             </Button>
           )}
           <Button onClick={() => draft.startFrom(theirs, mine, theirs.source)}>Keep mine</Button>
-          {both && <Button kind="primary" onClick={() => draft.startFrom(theirs, both)}>Combine both</Button>}
+          {!gone && (
+            <Button
+              kind="primary"
+              busy={!merged.data && !merged.error}
+              disabled={!both}
+              onClick={() => draft.startFrom(theirs, both!)}
+            >
+              Combine both
+            </Button>
+          )}
         </>
       }
     >
@@ -134,10 +150,13 @@ function Conflict({ draft, theirs, onClose }: { draft: Draft; theirs: File; onCl
         {gone
           ? "Keep your version to make the file anew."
           : both
-          ? "You changed different lines, so both changes can stay."
-          : "You changed the same lines. The version that you don’t choose is set aside, and not lost."}{" "}
+          ? "Your changes don’t collide, so both can stay."
+          : `${
+            merged.data ? "These changes can’t be combined with certainty. " : ""
+          }The version that you don’t choose is set aside, and not lost.`}{" "}
         Nothing is saved before you have seen the result.
       </p>
+      <ErrorNotice error={merged.error} />
       <div class="versions">
         {versions.map(([name, text]) => (
           <section key={name} class="stack" aria-label={name}>

@@ -1,10 +1,10 @@
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
-import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
+import { defaultKeymap } from "@codemirror/commands";
 import { yaml } from "@codemirror/lang-yaml";
 import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
 import { type Diagnostic, lintGutter, lintKeymap, setDiagnostics } from "@codemirror/lint";
 import { search, searchKeymap } from "@codemirror/search";
-import { EditorState, type Text } from "@codemirror/state";
+import { Compartment, EditorState, type Text, Transaction } from "@codemirror/state";
 import {
   EditorView,
   highlightActiveLineGutter,
@@ -20,6 +20,10 @@ import type { Problem } from "./shapes.ts";
 
 const BOM = /^\uFEFF/;
 const LINE_END = /\r\n?|\n/g;
+
+/** Typing after a pause this long is a new step for Undo. */
+const BURST_PAUSE_MS = 1000;
+const LOCK = new Compartment();
 
 const EXTENSIONS = [
   EditorView.cspNonce.of(document.querySelector<HTMLMetaElement>("meta[name=style-nonce]")!.content),
@@ -39,10 +43,9 @@ const EXTENSIONS = [
   highlightActiveLineGutter(),
   highlightSpecialChars(),
   placeholder("This file is empty."),
-  history(),
   search({ top: true }),
   // Tab is left to move the focus.
-  keymap.of([...defaultKeymap, ...historyKeymap, ...searchKeymap, ...lintKeymap]),
+  keymap.of([...defaultKeymap, ...searchKeymap, ...lintKeymap]),
   yaml(),
   syntaxHighlighting(HighlightStyle.define([
     { tag: tags.propertyName, color: "var(--accent)" },
@@ -72,29 +75,55 @@ function mark(doc: Text, { line, column, severity, message }: Problem): Diagnost
   return { from: Math.min(from + Math.max(column - 1, 0), to), to, severity, message };
 }
 
+/** The one change that makes `old` into `text`, so that the view keeps its place. */
+function difference(old: string, text: string) {
+  const shorter = Math.min(old.length, text.length);
+  let from = 0, tail = 0;
+  while (from < shorter && old[from] === text[from]) from++;
+  while (from + tail < shorter && old.at(-1 - tail) === text.at(-1 - tail)) tail++;
+  return { from, to: old.length - tail, insert: text.slice(from, text.length - tail) };
+}
+
+const asShown = (source: string) => source.replace(BOM, "").replace(LINE_END, "\n");
+
 export function YamlView({ draft, picked }: { draft: Draft; picked?: Problem }) {
-  const parent = useRef<HTMLDivElement>(null), view = useRef<EditorView>(null!), shown = useRef<string>(null);
+  const parent = useRef<HTMLDivElement>(null), view = useRef<EditorView>(null!), shown = useRef(draft.source);
   const locked = draft.waiting.length > 0;
 
   useLayoutEffect(() => {
-    view.current = new EditorView({ parent: parent.current!, extensions: EXTENSIONS });
+    let burst = 0, last = 0;
+    const follow = EditorView.updateListener.of((update) => {
+      if (!update.docChanged || update.transactions.some((each) => each.annotation(Transaction.remote))) {
+        return;
+      }
+      if (Date.now() - last > BURST_PAUSE_MS) burst = Date.now();
+      last = Date.now();
+      draft.type(shown.current = changed(shown.current, update), `yaml ${burst}`);
+    });
+    view.current = new EditorView({
+      parent: parent.current!,
+      doc: asShown(shown.current),
+      extensions: [EXTENSIONS, follow, LOCK.of([])],
+    });
     return () => view.current.destroy();
   }, []);
 
   useLayoutEffect(() => {
-    if (shown.current === draft.source && view.current.state.readOnly === locked) return;
-    shown.current = draft.source;
-    const doc = draft.source.replace(BOM, "");
-    const follow = EditorView.updateListener.of((update) => {
-      if (update.docChanged) draft.type(shown.current = changed(shown.current!, update));
+    view.current.dispatch({
+      effects: LOCK.reconfigure([EditorState.readOnly.of(locked), EditorView.editable.of(!locked)]),
     });
-    view.current.setState(
-      EditorState.create({
-        doc,
-        extensions: [EXTENSIONS, follow, EditorState.readOnly.of(locked), EditorView.editable.of(!locked)],
-      }),
-    );
-  }, [draft.source, locked]);
+  }, [locked]);
+
+  useLayoutEffect(() => {
+    if (shown.current === draft.source) return;
+    const changes = difference(view.current.state.doc.toString(), asShown(shown.current = draft.source));
+    view.current.dispatch({
+      changes,
+      selection: { anchor: changes.from + changes.insert.length },
+      scrollIntoView: true,
+      annotations: Transaction.remote.of(true),
+    });
+  }, [draft.source]);
 
   useEffect(() => {
     if (!draft.settled) return;

@@ -33,7 +33,7 @@ def diff(old_text: str, new_text: str) -> list[Hunk]:
     old, new = lines_of(old_text), lines_of(new_text)
     lines: list[Line] = []
     i = j = 0
-    for old_at, new_at, size in _matches(old, new):
+    for old_at, new_at, size in matches(old, new):
         lines += (Line("removed", old[n].rstrip("\r\n"), n + 1, None) for n in range(i, old_at))
         lines += (Line("added", new[n].rstrip("\r\n"), None, n + 1) for n in range(j, new_at))
         i, j = old_at + size, new_at + size
@@ -46,7 +46,7 @@ def diff(old_text: str, new_text: str) -> list[Hunk]:
     return [Hunk(lines[start:end]) for start, end in spans]
 
 
-def _matches(old: list[str], new: list[str]) -> list[tuple[int, int, int]]:
+def matches(old: list[str], new: list[str]) -> list[tuple[int, int, int]]:
     head = _shared_start(old, new)
     tail = _shared_start(old[head:][::-1], new[head:][::-1])
     a, b = old[head : len(old) - tail], new[head : len(new) - tail]

@@ -12,6 +12,7 @@ import type { Path } from "../shapes.ts";
 import { type FieldProps, Problems, useForm, useProblems } from "./context.tsx";
 import { AnyField, Fields, labelOf } from "./fields.tsx";
 import { AddNamed, NameField } from "./inputs.tsx";
+import { useItemKeys } from "./keys.ts";
 import { KindPicker } from "./kinds.tsx";
 import {
   asMapping,
@@ -32,38 +33,45 @@ const RARE = ["include", "exclude", "prefix", "repeatable", "alwaysLoaded", "fix
 
 const singular = (label: string) => label.toLowerCase().replace(/s$/, "");
 
+function tellingOf(entry: Mapping): string | undefined {
+  return TELLING.map((key) => entry[key]).find((each) => each && typeof each === "string") as string;
+}
+
+function nameOf(item: unknown): string | undefined {
+  const entry = asMapping(item), name = entry.use ?? tellingOf(entry) ?? entry.type ?? item;
+  return typeof name === "string" ? name : undefined;
+}
+
 export function ListField({ schema, path, value, label }: FieldProps) {
   const { root, draft } = useForm();
   const items = (value ?? []) as unknown[], each = resolve(root, schema.items!), noun = singular(label);
   // A tool that is only a name needs nothing filled in, so its card stays shut.
   const isWhole = (value: unknown) => noun === "tool" && typeof value === "string";
+  const [keys, nextKey] = useItemKeys(items, nameOf, draft.generation);
   const [open, setOpen] = useState<number>(), [picking, setPicking] = useState(false);
   const add = (
     value: unknown,
   ) => (draft.edit({ op: "insert", path, value }),
-    setOpen(isWhole(value) ? undefined : items.length),
+    setOpen(isWhole(value) ? undefined : nextKey),
     setPicking(false));
-  const move = (
-    index: number,
-    to: number,
-  ) => (draft.edit({ op: "move", path: [...path, index], value: to }), setOpen(to));
+  const move = (index: number, to: number) => draft.edit({ op: "move", path: [...path, index], value: to });
   return (
     <>
       <Problems path={path} but={[...items.keys()]} />
       <Entries schema={each} count={items.length}>
         {items.map((item, index) => (
           <Entry
-            key={index}
+            key={keys[index]}
             schema={each}
             path={[...path, index]}
             value={item}
             label={`${noun} ${index + 1}`}
             // `include: []` would leave no tool at all, and look like no setting.
             removes={items.length === 1 && path.length > 1 ? path : undefined}
-            open={index === open}
-            onOpen={(on) => setOpen(on ? index : undefined)}
+            open={keys[index] === open}
+            onOpen={(on) => setOpen(on ? keys[index] : undefined)}
           >
-            {index === open && items.length > 1 && (
+            {keys[index] === open && items.length > 1 && (
               <>
                 <IconButton
                   small
@@ -106,6 +114,7 @@ export function MapField({ schema, path, value, label }: FieldProps) {
   const { root, draft } = useForm();
   const entries = asMapping(value), each = resolve(root, asMapping(schema.additionalProperties));
   const names = Object.keys(entries).filter((name) => path.length || !name.startsWith("x-"));
+  const [keys] = useItemKeys(names, String, draft.generation);
   // A card that is being renamed is open under both names.
   const [open, setOpen] = useState<string[]>([]), [picking, setPicking] = useState<string>();
   const add = (
@@ -118,7 +127,7 @@ export function MapField({ schema, path, value, label }: FieldProps) {
       <Entries schema={each} count={names.length}>
         {names.map((name, index) => (
           <Entry
-            key={index}
+            key={keys[index]}
             schema={each}
             path={[...path, name]}
             value={entries[name]}
@@ -176,6 +185,7 @@ function Remove({ path, name, then }: { path: Path; name: string; then: () => vo
       small
       icon={X}
       label={`Remove ${name}`}
+      data-aimed
       onClick={() => (draft.edit({ op: "delete", path }), then())}
     />
   );
@@ -202,9 +212,7 @@ function Card({ schema, path, value, label, open, onOpen, naming, children }: En
   const kind = [...tags, "provider"].map((tag) => entry[tag]).find(Boolean) as string | undefined;
   const handler = path[0] === "handlers" &&
     vocabulary.handlers.find(({ name }) => name === draft.checked!.handlers[path[1] as number]);
-  const telling = TELLING.map((key) => entry[key]).find((each) => each && typeof each === "string") as
-    | string
-    | undefined;
+  const telling = tellingOf(entry);
 
   const title = naming ? label : handler ? handler.title : String(entry.use ?? telling ?? kind ?? label);
   const about = (!handler && title !== telling && telling) || entry.description ||

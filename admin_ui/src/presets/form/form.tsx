@@ -1,4 +1,5 @@
 import "./form.css";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { Feather, FileCode } from "lucide-preact";
 import { api } from "../../api.ts";
 import { Empty, Failure, Loading, Notice } from "../../components/states.tsx";
@@ -15,13 +16,25 @@ import { Fields } from "./fields.tsx";
 /** What most people came for stands first. Every other key follows in the schema's order. */
 const FIRST = ["title", "description", "systemPrompt", "model", "handlers", "tools"];
 
+/** An inert form loses the focus. This gives it back, so that typing can go on after Ctrl+Z. */
+function useFocusAfter(inert: boolean) {
+  const focused = useRef<HTMLElement>(null);
+  useLayoutEffect(() => {
+    if (inert) focused.current = document.activeElement as HTMLElement;
+    else if (document.activeElement === document.body) focused.current?.focus({ preventScroll: true });
+  }, [inert]);
+}
+
 export function Form({ draft }: { draft: Draft }) {
   const { data: vocabulary, error, reload } = useLoad(() => api.get<Vocabulary>("admin/api/schema"), []);
   const admin = useSession().role === "admin", shared = SHARED.get(draft.id);
-  const { data } = draft.checked!;
+  const { data, problems } = draft.checked!, outdated = draft.checkedSource !== draft.source;
+  useFocusAfter(outdated);
+  // A problem may have gone because a model or a shared tool was added, which the form must then offer.
+  useEffect(() => void (vocabulary && reload()), [problems.length]);
   if (!vocabulary) return error ? <Failure error={error} retry={reload} /> : <Loading />;
   // After typing in the YAML view, the data is still that of an earlier text.
-  if (draft.checkedSource !== draft.source && !data) return <Loading />;
+  if (outdated && !data) return <Loading />;
   if (!data) {
     return (
       <Empty
@@ -39,7 +52,7 @@ export function Form({ draft }: { draft: Draft }) {
   );
   return (
     <FormContext.Provider value={{ draft, root, vocabulary, admin }}>
-      <div class="form stack" inert={draft.checkedSource !== draft.source}>
+      <div class="form stack" inert={outdated}>
         {shared
           ? (
             <>

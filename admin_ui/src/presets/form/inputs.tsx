@@ -4,6 +4,7 @@ import type { ComponentChildren } from "preact";
 import { useId, useState } from "preact/hooks";
 import { Plus } from "lucide-preact";
 import { Button } from "../../components/button.tsx";
+import { parseExactly } from "../numbers.ts";
 import { ProblemList } from "../problems.tsx";
 import { isError, type Path } from "../shapes.ts";
 import { type FieldProps, Hint, useForm, useProblems } from "./context.tsx";
@@ -12,10 +13,20 @@ import { typeOf } from "./schema.ts";
 const LONG_TEXT = /prompt|criteria|description/i;
 const WIDE_TEXT = /url$|^(spec|command|function)$/i;
 
+/** State about what is being typed. It ends when the draft changes in another way, such as by Undo. */
+function useTyping<T>(): [T | undefined, (value?: T) => void] {
+  const { draft } = useForm();
+  const [state, setState] = useState<{ value?: T; generation: number }>();
+  return [
+    state?.generation === draft.generation ? state.value : undefined,
+    (value) => setState({ value, generation: draft.generation }),
+  ];
+}
+
 /** Shows what was entered, and not the draft's value, until the server has made the edit and `hold` is over. */
 export function useEntered<T>(value: T, hold = false): [T, (entered: T) => void] {
   const { draft } = useForm();
-  const [entered, setEntered] = useState<{ value: T }>();
+  const [entered, setEntered] = useTyping<{ value: T }>();
   const holding = entered && (hold || draft.waiting.length > 0);
   if (entered && !holding) setEntered(undefined);
   return [holding ? entered.value : value, (value) => setEntered({ value })];
@@ -59,10 +70,11 @@ function Labelled(
   );
 }
 
-/** Text that is no number goes in as text, for the checker to name. */
-function asNumber(text: string): number | string {
-  const number = Number(text.replace(/^(\d+),(\d{1,2})$/, "$1.$2"));
-  return Number.isFinite(number) ? number : text;
+/** Text that is no number goes in as text, for the checker to name. So does `1.000` for a whole number. */
+function asNumber(typed: string, whole: boolean): unknown {
+  const text = typed.trim().replace(/^(\d+),(\d{1,2})$/, "$1.$2");
+  if (/^-?[1-9]\d*$/.test(text)) return parseExactly(text);
+  return Number.isFinite(Number(text)) && !(whole && /\.\d{3}$/.test(text)) ? Number(text) : typed;
 }
 
 export function TextField(props: FieldProps & { placeholder?: string }) {
@@ -78,7 +90,13 @@ export function TextField(props: FieldProps & { placeholder?: string }) {
     onFocus: () => setEnding(stored.endsWith("\n") ? "\n" : ""),
     onBlur: () => setEnding(undefined),
     onInput: ({ currentTarget: { value } }: { currentTarget: { value: string } }) => {
-      change(!value.trim() ? undefined : numeric ? asNumber(value) : value + (ending ?? ""));
+      change(
+        !value.trim()
+          ? undefined
+          : numeric
+          ? asNumber(value, typeOf(schema) === "integer")
+          : value + (ending ?? ""),
+      );
       enter(value);
     },
   };
@@ -108,7 +126,7 @@ export function TextField(props: FieldProps & { placeholder?: string }) {
 
 function parsed(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return parseExactly(text);
   } catch {
     return text;
   }
@@ -143,7 +161,7 @@ export function NameField(
 ) {
   const { draft } = useForm();
   const stored = String(path.at(-1)),
-    [typed, setTyped] = useState<string>(),
+    [typed, setTyped] = useTyping<string>(),
     [name, enter] = useEntered(stored);
   const wanted = typed?.trim() || name, known = wanted !== name && taken.includes(wanted);
   const rename = () => {
@@ -162,6 +180,7 @@ export function NameField(
         aria-invalid={known}
         autocomplete="off"
         spellcheck={false}
+        data-unsent={typed === undefined ? undefined : ""}
         value={typed ?? name}
         onInput={(event) => setTyped(event.currentTarget.value)}
         onBlur={rename}
@@ -217,7 +236,7 @@ export function Check(
 /** For a value of any shape. */
 export function JsonField(props: FieldProps) {
   const change = useChange({ ...props, entry: false });
-  const [focused, setFocused] = useState(false), [fault, setFault] = useState<string>();
+  const [focused, setFocused] = useState(false), [fault, setFault] = useTyping<string>();
   const [text, enter] = useEntered(
     props.value == null ? "" : JSON.stringify(props.value, null, 2),
     focused || !!fault,
@@ -225,7 +244,7 @@ export function JsonField(props: FieldProps) {
   const read = (text: string) => {
     enter(text);
     try {
-      change(text.trim() ? JSON.parse(text) : undefined);
+      change(text.trim() ? parseExactly(text) : undefined);
       setFault(undefined);
     } catch (error) {
       setFault(`Not in the draft until it is valid JSON: ${(error as Error).message}`);
@@ -239,6 +258,7 @@ export function JsonField(props: FieldProps) {
             {...wiring}
             class="mono"
             spellcheck={false}
+            data-unsent={fault}
             placeholder='{"name": "value"}'
             value={text}
             onFocus={() => setFocused(true)}
@@ -267,6 +287,7 @@ export function AddNamed(
       {text !== undefined && (
         <input
           ref={focusOnce}
+          data-unsent
           aria-label={`Name of the new ${noun}`}
           placeholder="Name"
           aria-invalid={known}

@@ -5,6 +5,7 @@ import { X } from "lucide-preact";
 import { IconButton } from "../../components/button.tsx";
 import { type FieldProps, Group, Problems, useForm } from "./context.tsx";
 import { AddNamed, Check, ChoiceField, JsonField, NameField, TextField } from "./inputs.tsx";
+import { useItemKeys } from "./keys.ts";
 import { asMapping, isMapping, isNested } from "./schema.ts";
 
 const TYPES = ["string", "number", "integer", "boolean", "array", "object"];
@@ -16,6 +17,7 @@ export function JsonSchemaField(props: FieldProps) {
   const required: unknown[] = Array.isArray(value.required) ? value.required : [];
   const fits = (value.type ?? "object") === "object" &&
     Object.values(properties).every((each) => isMapping(each) && !isNested(typeof each.type));
+  const [keys] = useItemKeys(names, String, draft.generation);
   const [asJson, setAsJson] = useState(false);
 
   const require = (name: string, on: boolean) => {
@@ -52,7 +54,7 @@ export function JsonSchemaField(props: FieldProps) {
               {names.map((name, index) => {
                 const { type, description } = asMapping(properties[name]), at = [...path, "properties", name];
                 return (
-                  <li key={index}>
+                  <li key={keys[index]}>
                     <NameField path={at} taken={names} onRenamed={(to) => renamed(name, to)} />
                     <ChoiceField
                       entry

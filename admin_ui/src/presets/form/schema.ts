@@ -1,5 +1,7 @@
 /** Reads the generated JSON Schemas, as far as a form needs to. */
 
+import { ExactNumber } from "../numbers.ts";
+
 export interface Schema {
   $ref?: string;
   $defs?: Record<string, Schema>;
@@ -26,12 +28,17 @@ export interface Schema {
 
 export type Mapping = Record<string, unknown>;
 
-export const isMapping = (value: unknown): value is Mapping =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
+export const isMapping = (value: unknown): value is Mapping => typeOfValue(value) === "object";
 export const asMapping = (value: unknown): Mapping => isMapping(value) ? value : {};
 export const typeOf = (schema: Schema) => [schema.type].flat()[0];
 export const typeOfValue = (value: unknown) =>
-  Array.isArray(value) ? "array" : value === null ? "null" : typeof value;
+  Array.isArray(value)
+    ? "array"
+    : value === null
+    ? "null"
+    : value instanceof ExactNumber
+    ? "number"
+    : typeof value;
 export const isNested = (type?: string) => type === "object" || type === "array";
 
 export function resolve(root: Schema, { $ref, ...own }: Schema): Schema {

@@ -16,6 +16,7 @@ from presetd.presets.drafts import SHARED, form_data, handler_names, is_lazy, ju
 from presetd.presets.editor_limits import OPEN_BUILT_INS
 from presetd.presets.edits import edited
 from presetd.presets.folder import Snapshot
+from presetd.presets.merging import merged
 from presetd.presets.schema import schemas
 from presetd.presets.syntax import MAX_BYTES
 from presetd.presets.unsaved import loadable
@@ -51,9 +52,15 @@ async def edit_draft(request: Request) -> Response[Any]:
 @post("/admin/api/diff", roles=EDITORS)
 async def diff_texts(request: Request) -> Response[Any]:
     body = await body_of(request, shapes.Texts)
-    if max(len(body.old), len(body.new)) > MAX_BYTES:
-        raise Refusal(413, "too_large", "A text is larger than 1 MB, the limit.")
+    _refuse_if_large(body.old, body.new)
     return json(shapes.Diff(await asyncio.to_thread(diff, body.old, body.new)))
+
+
+@post("/admin/api/merge", roles=EDITORS)
+async def merge_texts(request: Request) -> Response[Any]:
+    body = await body_of(request, shapes.Versions)
+    _refuse_if_large(body.base, body.mine, body.theirs)
+    return json(shapes.Merged(await asyncio.to_thread(merged, body.base, body.mine, body.theirs)))
 
 
 @get("/admin/api/starters", roles=EDITORS)
@@ -64,6 +71,11 @@ async def list_starters(request: Request) -> Response[Any]:
 @get("/admin/api/schema", roles=EDITORS)
 async def get_vocabulary(request: Request) -> Response[Any]:
     return json(await asyncio.to_thread(_vocabulary, await snapshot(request), request.auth.role != "admin"))
+
+
+def _refuse_if_large(*texts: str) -> None:
+    if max(map(len, texts)) > MAX_BYTES:
+        raise Refusal(413, "too_large", "A text is larger than 1 MB, the limit.")
 
 
 async def _checked(request: Request, preset_id: str, source: str) -> shapes.Checked:
@@ -131,4 +143,4 @@ def _vocabulary(folder: Snapshot, as_editor: bool) -> shapes.Vocabulary:
     return shapes.Vocabulary(_schemas(), handlers, tools, [*shared.models.entries])
 
 
-ROUTES = [check_draft, edit_draft, diff_texts, list_starters, get_vocabulary]
+ROUTES = [check_draft, edit_draft, diff_texts, merge_texts, list_starters, get_vocabulary]

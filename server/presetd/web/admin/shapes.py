@@ -11,6 +11,7 @@
     POST   /presets/{id}/check             Draft -> Checked; 200 whatever the problems, and for a new id too
     POST   /presets/{id}/edit              Edits -> Edited; 422 `edit_refused` if the form can't make it
     POST   /diff                           Texts -> Diff
+    POST   /merge                          Versions -> Merged
     GET    /starters                       -> Starters
     GET    /schema                         -> Vocabulary
 
@@ -135,6 +136,16 @@ class Edited(Checked):
 class Texts(Struct, forbid_unknown_fields=True):
     old: str
     new: str
+
+
+class Versions(Struct, forbid_unknown_fields=True):
+    base: str  # the text that both started from
+    mine: str
+    theirs: str
+
+
+class Merged(Struct):
+    source: str | None  # None: the changes conflict
 
 
 class Diff(Struct):
