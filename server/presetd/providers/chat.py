@@ -22,6 +22,7 @@ from presetd.providers.chat_stream import ChatDecoder
 from presetd.providers.dialects import corrected
 from presetd.providers.endpoint import Endpoint, given
 from presetd.providers.entry import ModelEntry
+from presetd.providers.json_body import built
 
 _BETWEEN_RESULT_AND_USER = {"role": "assistant", "content": "I have the results."}
 
@@ -54,7 +55,7 @@ class ChatProvider:
         return body | settings.extra
 
     async def generate(self, request: Request, show: Show) -> Reply:
-        body = self.body(request)
+        body = await built(self.body, request)
         decoder = ChatDecoder(self._endpoint.origin, required=body.get("tool_choice") == "required")
         try:
             await transport.post(self._http, self._endpoint, body, decoder, show)

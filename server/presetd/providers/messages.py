@@ -22,6 +22,7 @@ from presetd.messages import (
 from presetd.providers import history, transport
 from presetd.providers.endpoint import Endpoint, given
 from presetd.providers.entry import ModelEntry
+from presetd.providers.json_body import built
 from presetd.providers.messages_stream import Block, MessagesDecoder
 
 VERSION = "2023-06-01"  # later versions drop the sampling settings
@@ -45,7 +46,7 @@ class MessagesProvider:
         return self._body(request)[0]
 
     async def generate(self, request: Request, show: Show) -> Reply:
-        body, prefix = self._body(request)
+        body, prefix = await built(self._body, request)
         decoder = MessagesDecoder(required=body.get("tool_choice") == {"type": "any"})
         messages = body["messages"]
         for _ in range(MOST_PAUSES + 1):

@@ -20,6 +20,7 @@ from presetd.messages import (
 from presetd.providers import history, transport
 from presetd.providers.endpoint import Endpoint, given
 from presetd.providers.entry import ModelEntry
+from presetd.providers.json_body import built
 from presetd.providers.responses_stream import Item, ResponsesDecoder
 
 _CALL_ID = ".{1,64}"
@@ -67,7 +68,7 @@ class ResponsesProvider:
         return body | settings.extra
 
     async def generate(self, request: Request, show: Show) -> Reply:
-        body = self.body(request)
+        body = await built(self.body, request)
         decoder = ResponsesDecoder(self._endpoint.origin, required=body.get("tool_choice") == "required")
         included = self._include
         try:

@@ -7,12 +7,12 @@ import re
 from typing import Any, Protocol
 
 import aiohttp
-import msgspec
 
 from presetd.contracts.provider import News, Show
 from presetd.errors import GenerationError
 from presetd.providers.endpoint import Endpoint
 from presetd.providers.failures import failure
+from presetd.providers.json_body import encoded
 from presetd.providers.sse import LARGEST_EVENT, Event, EventReader, EventTooLarge
 
 SILENCE_SECONDS = float(os.environ.get("PRESETD_SILENCE_SECONDS") or 300)
@@ -74,11 +74,12 @@ async def _send(
     http: aiohttp.ClientSession, endpoint: Endpoint, body: dict[str, Any]
 ) -> aiohttp.ClientResponse:
     try:
+        data, length = await encoded(body)
         async with asyncio.timeout(SILENCE_SECONDS):
             return await http.post(
                 endpoint.url,
-                data=msgspec.json.encode(body),
-                headers=endpoint.headers,
+                data=data,
+                headers={**endpoint.headers, "Content-Length": str(length)},
                 allow_redirects=False,
                 timeout=_TIMEOUT,
             )

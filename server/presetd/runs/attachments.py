@@ -2,6 +2,7 @@
 
 import base64
 import re
+import string
 import unicodedata
 
 from presetd import charsets
@@ -29,8 +30,8 @@ def attachment(media_type: str, data: str, name: str | None, where: str) -> Atta
     """
     label, name = media_type.partition(";")[0].strip().lower(), _clean_name(name or "")
     try:
-        packed = "".join(data.split()).rstrip("=")
-        content = base64.b64decode(packed + "=" * (-len(packed) % 4), altchars=b"-_", validate=True)
+        packed = data.encode("ascii").translate(None, string.whitespace.encode()).rstrip(b"=")
+        content = base64.b64decode(packed + b"=" * (-len(packed) % 4), altchars=b"-_", validate=True)
     except ValueError:
         raise invalid(where, "is not valid base64") from None
     kind = _binary_kind(label, content)

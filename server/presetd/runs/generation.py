@@ -38,7 +38,8 @@ class Generation:
         self._settings = ModelSettings()  # what was sent last
 
     async def complete(self, request: Request) -> Reply | GiveUp:
-        request, retries = await Unpacker(self._hold.log.store).request(request), 0
+        unpack = partial(Unpacker(self._hold.log.store).request, request)
+        request, retries = await self._hold.patiently(unpack), 0
         while True:
             try:
                 reply = await self._attempt(request)

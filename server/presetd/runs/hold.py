@@ -28,7 +28,8 @@ class Superseded(Exception):
 
 
 class Hold:
-    def __init__(self, log: SessionLog, run_id: str) -> None:
+    def __init__(self, log: SessionLog, run_id: str, turns: asyncio.Semaphore) -> None:
+        self._turns = turns  # shared by the runs of one key name
         self.log = log
         self.run_id = run_id
         self._epoch, self._worker = self.run.epoch, log.store.worker
@@ -83,6 +84,9 @@ class Hold:
             tried.append((len(entries), turn.change.at, result))
             return result
 
+        # When hundreds of a caller's runs move at once, other callers get the event loop in between.
+        async with self._turns:
+            await asyncio.sleep(0)
         return await self.patiently(lambda: self._try_write(once))
 
     async def _try_write(self, step: Callable[[Turn], T]) -> T:

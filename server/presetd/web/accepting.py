@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 
 PAUSE_SECONDS = 0.02
-AT_ONCE = 50  # in one pass of the event loop
+AT_ONCE = 2  # in one pass of the event loop, so that a burst leaves time for those who are connected
 
 
 class Acceptor:

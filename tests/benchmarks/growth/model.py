@@ -44,6 +44,15 @@ def _use(tool, results):
     return b"".join(steps[results].frames()) if results < len(steps) else _stream(100)
 
 
+class _Message(msgspec.Struct):
+    role: str
+    content: msgspec.Raw = msgspec.Raw()
+
+
+class _Request(msgspec.Struct):
+    messages: list[_Message]
+
+
 class Model:
     def __init__(self):
         self.gate = asyncio.Event()  # `hold` waits for it after the first word
@@ -61,8 +70,8 @@ class Model:
         return web.Response(text="Done.")
 
     async def _answer(self, request):
-        messages = json.loads(await request.read())["messages"]
-        asked = next(message["content"] for message in reversed(messages) if message["role"] == "user")
+        messages = msgspec.json.decode(await request.read(), type=_Request).messages
+        asked = msgspec.json.decode(next(each.content for each in reversed(messages) if each.role == "user"))
         if isinstance(asked, list):
             asked = " ".join(part.get("text", "") for part in asked)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
@@ -71,8 +80,8 @@ class Model:
             case [("say" | "think") as verb, characters]:
                 await response.write(_stream(int(characters), verb == "think"))
             case ["use", tool]:
-                await response.write(_use(tool, sum(message["role"] == "tool" for message in messages)))
-            case ["call", tool, arguments] if messages[-1]["role"] == "user":
+                await response.write(_use(tool, sum(message.role == "tool" for message in messages)))
+            case ["call", tool, arguments] if messages[-1].role == "user":
                 await response.write(b"".join(call(tool, json.loads(arguments)).frames()))
             case ["hold"]:
                 await response.write(_chunk(content=WORD))
