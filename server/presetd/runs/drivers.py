@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from weakref import WeakValueDictionary
 
 from presetd import events as e
 from presetd.contracts.store import RunRow, Store
@@ -14,10 +13,10 @@ from presetd.runs.agent import Agents
 from presetd.runs.driver import Driver
 from presetd.runs.hold import Hold, Superseded
 from presetd.runs.log import SessionLog, Sessions
+from presetd.runs.pacing import Pacer
 from presetd.runs.recovery import take_over
 
 SWEEP_SECONDS = 1.0
-STEPS_AT_ONCE = 8  # of one key name's runs, in one pass of the event loop
 # At a stop, a generation that has shown nothing can be made again. One that has can't, so it gets longer.
 SILENT_GRACE_SECONDS = 5.0
 VISIBLE_GRACE_SECONDS = 25.0
@@ -39,7 +38,7 @@ class Drivers:
         self.stopping = False
         self._store, self._sessions, self._agents = store, sessions, agents
         self._driving: dict[str, tuple[Driver, asyncio.Task[None]]] = {}  # by the session's id
-        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()  # by the key's name
+        self.pacer = Pacer()
         self._news = asyncio.Event()
         store.listen(self._changed)
 
@@ -65,8 +64,7 @@ class Drivers:
             del self._driving[key]
         run = session.state.active
         if run and run.status == "running" and run.worker == self._store.worker and not session.closed:
-            turns = self._turns.setdefault(session.row.owner, asyncio.Semaphore(STEPS_AT_ONCE))
-            driver = Driver(Hold(session, run.id, turns), self._agents)
+            driver = Driver(Hold(session, run.id, self.pacer), self._agents)
             driver.leaving = self.stopping
             task = asyncio.create_task(driver.drive())
             self._driving[key] = (driver, task)

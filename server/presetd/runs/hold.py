@@ -14,6 +14,7 @@ from presetd.events.turn import Change, Turn
 from presetd.messages import Channel
 from presetd.runs import outages
 from presetd.runs.log import SessionLog
+from presetd.runs.pacing import Pacer
 
 T = TypeVar("T")
 Step = Callable[[Turn], object]
@@ -28,8 +29,8 @@ class Superseded(Exception):
 
 
 class Hold:
-    def __init__(self, log: SessionLog, run_id: str, turns: asyncio.Semaphore) -> None:
-        self._turns = turns  # shared by the runs of one key name
+    def __init__(self, log: SessionLog, run_id: str, pacer: Pacer) -> None:
+        self._pacer = pacer
         self.log = log
         self.run_id = run_id
         self._epoch, self._worker = self.run.epoch, log.store.worker
@@ -84,9 +85,7 @@ class Hold:
             tried.append((len(entries), turn.change.at, result))
             return result
 
-        # When hundreds of a caller's runs move at once, other callers get the event loop in between.
-        async with self._turns:
-            await asyncio.sleep(0)
+        await self._pacer.wait(self.log.row.owner)
         return await self.patiently(lambda: self._try_write(once))
 
     async def _try_write(self, step: Callable[[Turn], T]) -> T:

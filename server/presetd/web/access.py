@@ -39,6 +39,7 @@ async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
     if roles == ANYONE:
         return
     key = await _key_of(connection)
+    await services(connection).runs.drivers.pacer.wait(key.name)
     if key.role != "admin" and key.role not in roles:
         raise Refusal(403, "forbidden", f"A key with the role `{key.role}` may not do this.")
     under_v1 = any(path.startswith("/v1/") for path in handler.paths)

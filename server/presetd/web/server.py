@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -45,7 +45,8 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         """uvicorn would accept a burst of connections until no file is left for the runs."""
         await super().startup([])
-        protocol = partial(self.config.http_protocol_class, self.config, self.server_state, {})
+        protocol_class: Callable[..., asyncio.Protocol] = self.config.http_protocol_class
+        protocol = partial(protocol_class, self.config, self.server_state, {})
         self._acceptors = [Acceptor(listener, protocol, self._limit.room) for listener in sockets or ()]
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.benchmarks.growth import caller
 from tests.benchmarks.growth.model import text_of
-from tests.benchmarks.serving import KEY, Serving, admin_client
+from tests.benchmarks.serving import Serving, admin_client
 
 SECONDS = 600
 
@@ -49,7 +49,8 @@ class Stage(AsyncExitStack):
 
     async def longest_wait(self, work):
         """The seconds that a second caller waits at most while that work is done."""
-        async with caller.second_caller(self.server.port, KEY) as wait:
+        key = await self.post("/admin/api/keys", {"name": "second", "role": "app"}, 201)
+        async with caller.second_caller(self.server.port, key["secret"]) as wait:
             await work()
         return wait.seconds
 
