@@ -4,6 +4,7 @@ from copy import deepcopy
 import pytest
 import yaml
 
+from presetd.presets.edits import Edit, edited
 from presetd.presets.merging import merged
 
 
@@ -136,3 +137,27 @@ def test_a_combined_file_has_exactly_both_changes_or_there_is_a_conflict():
         assert both.count("limits") <= 1, seed
         for who in ("Ann", "Bob"):
             assert both.count(who) == "".join(texts).count(who), seed
+
+
+def test_many_form_edits_of_different_tools_combine_and_comments_stay_with_their_tools():
+    start = "tools:\n" + "".join(tool(f"{name} # about {name}") for name in "abcdefgh")
+
+    def after(text, changes):
+        for name, op in changes:
+            index = [each["name"] for each in yaml.safe_load(text)["tools"]].index(name)
+            edits = {
+                "approve": Edit("set", ("tools", index, "approval"), "approver"),
+                "redirect": Edit("set", ("tools", index, "url"), "http://127.0.0.1/new"),
+                "remove": Edit("delete", ("tools", index)),
+            }
+            text = edited(text, [edits[op]])
+        return text
+
+    for seed in range(100):
+        rng = random.Random(seed)
+        changes = [
+            (name, rng.choice(["approve", "redirect", "remove"])) for name in rng.sample("abcdefgh", 6)
+        ]
+        assert merged(start, after(start, changes[:3]), after(start, changes[3:])) == after(start, changes), (
+            seed
+        )

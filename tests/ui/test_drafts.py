@@ -266,3 +266,17 @@ def test_warnings_go_with_their_cause(ui, site, server, file):
     expect(page.get_by_text("until it is valid JSON")).to_be_visible()
     button(page, "Discard").click()
     expect(page.get_by_text("until it is valid JSON")).to_have_count(0)
+
+
+def test_a_released_draft_opens_and_a_full_storage_is_named(page, server):
+    kept = {"saved": {"source": "", "base": None}, "source": "title: Old\n", "waiting": [], "aside": []}
+    key = f"presetd draft {server.url}/ admin old"
+    page.evaluate("([key, kept]) => localStorage.setItem(key, JSON.stringify(kept))", [key, kept])
+    page.goto(f"{server.url}/admin#/presets/old")
+    expect(field(page, "Title")).to_have_value("Old")
+    page.evaluate("() => { Storage.prototype.setItem = () => { throw new Error('Full') } }")
+    fill(page, "Title", "New")
+    expect(page.get_by_text("no room to keep your draft")).to_be_visible()
+    view(page, "All presets")
+    view(page, "old")
+    expect(field(page, "Title")).to_have_value("New")

@@ -73,7 +73,7 @@ export class Draft {
   }
 
   get aside() {
-    return this.#aside.filter((version) => version !== this.source && version !== this.#file?.source);
+    return this.#aside.filter((version) => version !== this.#file?.source);
   }
 
   get keptInBrowser() {
@@ -287,7 +287,8 @@ export class Draft {
   }
 
   #store() {
-    keep(this.owner, this.id, { ...this.#step, aside: this.aside, past: this.#past, future: this.#future });
+    this.#aside = this.#aside.filter((version) => version !== this.source);
+    keep(this.owner, this.id, { ...this.#step, aside: this.#aside, past: this.#past, future: this.#future });
     this.#kept = keptText(this.owner, this.id);
   }
 

@@ -95,11 +95,7 @@ def _merge(base: Any, mine: Any, theirs: Any) -> Any:
         if isinstance(base, str):  # both spelled out a bare name such as `clock`
             base = {key: base for key in ("use", "type") if mine.get(key) == base}
         return _merge_keys(base if isinstance(base, dict) else {}, mine, theirs)
-    if (
-        isinstance(mine, list)
-        and isinstance(theirs, list)
-        and (base in (_ABSENT, None) or type(base) is list)
-    ):
+    if isinstance(mine, list) and isinstance(theirs, list):
         sides = _by_identity(base if isinstance(base, list) else [], mine, theirs)
         items = _merge_keys(*sides)
         was, my, their = ([key for key in side if key in items] for side in sides)

@@ -86,14 +86,13 @@ def test_a_thousands_separator_is_never_taken_for_a_decimal_point(server, typed)
 
 
 def test_bytes_that_the_editor_cannot_show_are_not_saved_over(site, server):
-    file, content = site.folder / "agent.yaml", b"\xef\xbb\xbftitle: A\ndescription: B\xfcro\n"
+    file, content = site.folder / "agent.yaml", "title: A\ndescription: Büro\n".encode("cp850")
     file.write_bytes(content)
     opened = ok(server.get(f"{API}/presets/agent"))
-    assert [(each["line"], each["column"]) for each in check(server, opened["source"])["problems"]] == [
-        (2, 15)
-    ]
+    [problem] = check(server, opened["source"])["problems"]
+    assert (problem["line"], problem["column"]) == (2, 15)
     body = {"source": opened["source"], "base": opened["base"]}
     assert server.put(f"{API}/presets/agent", json=body).status_code == 422
     assert file.read_bytes() == content
     ok(server.put(f"{API}/presets/agent", json=body | {"source": opened["source"].replace("\ufffd", "ü")}))
-    assert file.read_text("utf-8-sig") == "title: A\ndescription: Büro\n"
+    assert file.read_text() == "title: A\ndescription: Büro\n"
