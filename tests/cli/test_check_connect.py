@@ -39,7 +39,7 @@ def test_a_local_document_shows_patterns_and_required_tools_that_match_nothing(o
 
 
 def test_only_connect_fails_on_what_cannot_be_loaded():
-    write("raise ValueError('Broken.')", "t.py")
+    write("raise ValueError('Broken.')\ndef f(): ...", "t.py")
     write("tools:\n  - {type: openapi, spec: gone.yaml}\n  - {type: python, function: 't.py:f'}\n")
     assert problems() == [(2, "warning", "not-loaded")]
     assert problems("--connect") == [(2, "error", "not-loaded"), (3, "error", "not-loaded")]

@@ -165,7 +165,7 @@ async def test_an_import_that_hangs_gives_a_note(bench, monkeypatch):
 
 
 async def test_checking_runs_no_code(bench):
-    assert not bench.check(bench.python("open(__file__ + '.ran', 'w')")).problems
+    assert not bench.check(bench.python("open(__file__ + '.ran', 'w')\ndef f(): ...")).problems
     assert not (bench.folder / "code.py.ran").exists()
     assert "no file none.py" in bench.problem({"type": "python", "function": "none.py:f"})
     assert "file.py:name" in bench.problem({"type": "python", "function": "code.py"})

@@ -65,6 +65,8 @@ POST   /admin/api/presets/{id}/preview            401  403   200   403   200   4
 GET    /admin/api/presets/{id}/history            401  403   200   403   200   403   200   404   403
 GET    /admin/api/presets/{id}/history/{commit}   401  403   200   403   200   403   200   404   403
 POST   /admin/api/presets/{id}/restore            401  403   200   403   200   403   200   404   403
+GET    /admin/api/presets/{id}/uncommitted        401  403   200   403   200   403   200   404   403
+POST   /admin/api/presets/{id}/commit             401  403   200   403   200   403   200   404   403
 GET    /admin/api/presets/{id}/cases              401  403   403   403   200   403   403   403   403
 PUT    /admin/api/presets/{id}/cases              401  403   403   403   400   403   403   403   403
 POST   /admin/api/presets/{id}/cases/check        401  403   403   403   200   403   403   403   403
@@ -122,6 +124,7 @@ class Scene:
             "preview": {"source": source},
             "edit": {"source": source, "edits": []},
             "restore": {"commit": self.commit, "base": base},
+            "commit": {"bases": {}},
             "diff": {"old": "a", "new": "b"},
             "keys": {"name": "spare"},
         }

@@ -5,7 +5,7 @@ import { useAction, useLoad } from "../hooks.ts";
 import { useSession } from "../session.tsx";
 import { type CaseFile, casesPath } from "./shapes.ts";
 
-/** Deleting a preset leaves its test file, since the preset may be restored. */
+/** A preset that is deleted by hand may leave its test file behind. */
 export function OrphanCases({ id }: { id: string }) {
   const { role, read_only } = useSession();
   const { data, reload } = useLoad(

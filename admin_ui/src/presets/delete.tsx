@@ -7,6 +7,7 @@ import { navigate } from "../router.ts";
 import type { Draft } from "./draft.ts";
 import { Refusal } from "./problems.tsx";
 import { NO_FILE, presetPath } from "./shapes.ts";
+import { CommittedFirst } from "./uncommitted.tsx";
 
 export function DeleteDialog(
   { draft, versioned, onClose }: { draft: Draft; versioned: boolean; onClose: () => void },
@@ -30,11 +31,12 @@ export function DeleteDialog(
       }
     >
       <p>
-        Apps that call this preset get an error from then on. {versioned
-          ? "What was committed can be restored from the deleted presets."
+        Apps that call this preset get an error from then on. Its test cases are deleted with it. {versioned
+          ? "Both can be restored from the deleted presets."
           : "Outside a git repository, this can’t be undone."}
         {draft.unsaved && " Your unsaved changes go too."}
       </p>
+      <CommittedFirst draft={draft} cases />
       <Refusal error={remove.error} />
     </Dialog>
   );

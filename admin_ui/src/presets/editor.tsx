@@ -25,6 +25,7 @@ import { Breaks, ProblemList } from "./problems.tsx";
 import { SaveDialog } from "./save.tsx";
 import { type Problem, SHARED } from "./shapes.ts";
 import { UndoButtons } from "./undo.tsx";
+import { UncommittedNotice } from "./uncommitted.tsx";
 import { YamlView } from "./yaml.tsx";
 
 const VIEWS = { form: "Form", yaml: "YAML", preview: "Preview", tests: "Tests", history: "History" };
@@ -37,6 +38,7 @@ export function Editor({ id, view }: { id: string; view: string }) {
   const versioned = useGit().data?.repository ?? true;
   const [dialog, setDialog] = useState<"save" | "duplicate" | "delete">();
   const [trying, setTrying] = useState(() => matchMedia(ROOM_FOR_TWO).matches);
+  const [commits, setCommits] = useState(0);
   const [picked, setPicked] = useState<Problem>();
   const title = shared?.title ?? String(draft.checked?.data?.title || id);
   useTitle(title);
@@ -65,7 +67,7 @@ export function Editor({ id, view }: { id: string; view: string }) {
   const panes: Record<string, JSX.Element> = {
     preview: <Preview draft={draft} />,
     tests: <Cases draft={draft} />,
-    history: <History draft={draft} versioned={versioned} />,
+    history: <History key={commits} draft={draft} versioned={versioned} />,
   };
   const pick = (problem: Problem) => (setPicked({ ...problem }), navigate(["presets", id], { view: "yaml" }));
   const discard = () => (draft.discard(), toast("Discarded. Undo brings your changes back."));
@@ -136,7 +138,7 @@ export function Editor({ id, view }: { id: string; view: string }) {
           )}
           <UndoButtons draft={draft} />
         </div>
-        <Notices draft={draft} onCompare={() => setDialog("save")} />
+        <Notices draft={draft} onCompare={() => setDialog("save")} onCommit={() => setCommits(commits + 1)} />
         {view === "yaml" ? <YamlView draft={draft} picked={picked} /> : (
           <div class="pane" key={view}>
             <div class="pane-content stack">
@@ -172,7 +174,9 @@ export function Editor({ id, view }: { id: string; view: string }) {
   );
 }
 
-function Notices({ draft, onCompare }: { draft: Draft; onCompare: () => void }) {
+function Notices(
+  { draft, onCompare, onCommit }: { draft: Draft; onCompare: () => void; onCommit: () => void },
+) {
   return (
     <div class="editor-notices">
       {!!draft.trouble && <Notice tone="warning">{messageOf(draft.trouble)} Your changes stay here.</Notice>}
@@ -186,6 +190,7 @@ function Notices({ draft, onCompare }: { draft: Draft; onCompare: () => void }) 
           This file was {draft.theirs.base ? "changed" : "deleted"} while you were editing.
         </Notice>
       )}
+      <UncommittedNotice draft={draft} onCommit={onCommit} />
       {draft.aside.map((version) => (
         <Notice
           key={version}

@@ -1,5 +1,6 @@
+import { useState } from "preact/hooks";
 import { ArrowDown, ArrowUp, GitBranch, RefreshCw } from "lucide-preact";
-import { api } from "../api.ts";
+import { api, ApiError } from "../api.ts";
 import { Badge } from "../components/badge.tsx";
 import { Button } from "../components/button.tsx";
 import { Icon } from "../components/icon.tsx";
@@ -7,6 +8,7 @@ import { ErrorNotice, Notice } from "../components/states.tsx";
 import { toast } from "../components/toast.tsx";
 import { useAction, useLoad } from "../hooks.ts";
 import { useSession } from "../session.tsx";
+import { type Choices, type Diverged, MergeDialog } from "./merge.tsx";
 import { Refusal } from "./problems.tsx";
 import type { GitStatus } from "./shapes.ts";
 
@@ -22,11 +24,23 @@ export const useGit = () => useLoad(() => api.get<GitStatus>("admin/api/git"), [
 export function GitBar({ onChange }: { onChange: () => void }) {
   const { role, read_only } = useSession();
   const { data: git, error, reload } = useGit();
-  const act = useAction(async (verb: keyof typeof DONE) => {
-    await api.post(`admin/api/git/${verb}`).finally(reload);
+  const [diverged, setDiverged] = useState<Diverged>();
+  const send = async (verb: keyof typeof DONE, choices?: Choices) => {
+    try {
+      await api.post(`admin/api/git/${verb}`, choices).finally(reload);
+    } catch (error) {
+      if (!(error instanceof ApiError && error.code === "diverged")) throw error;
+      const now = error.body as Diverged;
+      if (choices && (choices.ours !== now.ours || choices.theirs !== now.theirs)) {
+        toast("New commits came in meanwhile. Choose again.", "danger");
+      }
+      return setDiverged(now);
+    }
+    setDiverged(undefined);
     onChange();
     toast(DONE[verb]);
-  });
+  };
+  const act = useAction(send);
   const mayAct = role === "admin" && !read_only;
   if (!git) return <ErrorNotice error={error} />;
   if (git.problem) return <Notice tone="warning">{git.problem}</Notice>;
@@ -80,6 +94,17 @@ export function GitBar({ onChange }: { onChange: () => void }) {
           </Notice>
         )}
       <Refusal error={act.error} />
+      {git.ahead > 0 && git.behind > 0 && mayAct && !act.error && (
+        <span class="hint">Both sides have new commits. Pull merges them, and then you can push.</span>
+      )}
+      {diverged && (
+        <MergeDialog
+          key={diverged.ours + diverged.theirs}
+          diverged={diverged}
+          pull={(choices) => send("pull", choices)}
+          onClose={() => setDiverged(undefined)}
+        />
+      )}
     </section>
   );
 }

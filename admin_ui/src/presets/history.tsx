@@ -14,6 +14,7 @@ import { Diff, Hunks } from "./diff.tsx";
 import type { Draft } from "./draft.ts";
 import { Refusal } from "./problems.tsx";
 import { type Commit, type File, type Hunk, presetPath } from "./shapes.ts";
+import { CommittedFirst } from "./uncommitted.tsx";
 
 export function Byline({ commit }: { commit: Commit }) {
   const date = new Date(commit.date);
@@ -139,6 +140,7 @@ function Version({ draft, commit }: { draft: Draft; commit: Commit }) {
             <Notice tone="warning">Restoring sets your unsaved changes aside.</Notice>
           )}
           <Diff from={present.source} to={data.source} />
+          <CommittedFirst draft={draft} />
           <Refusal error={restore.error} />
         </Dialog>
       )}

@@ -13,6 +13,7 @@ import { download } from "./download.ts";
 import type { Draft } from "./draft.ts";
 import { Breaks, ProblemList, Refusal } from "./problems.tsx";
 import { type File, isError } from "./shapes.ts";
+import { CommittedFirst } from "./uncommitted.tsx";
 
 interface Props {
   draft: Draft;
@@ -89,6 +90,7 @@ function Review(
             )}
           <ProblemList problems={problems} />
           <Diff from={draft.saved.source} to={draft.source} />
+          <CommittedFirst draft={draft} />
         </>
       )}
       {!draft.settled && (draft.trouble ? <ErrorNotice error={draft.trouble} /> : <Loading />)}

@@ -20,6 +20,7 @@ from presetd.presets.folder import Folder
 from presetd.presets.problems import Problem, errors, printable
 from presetd.presets.syntax import LINE_BREAK
 from presetd.texts import counted
+from presetd.tools.python_check import BROKEN
 
 # How much of a long source line is shown, before and after the problem.
 CONTEXT = 100
@@ -117,6 +118,8 @@ def _check_folder(
         asked = set(map(printable, names))
         used = {problem for checked in report.presets.values() for problem in checked.problems}
         problems = [problem for problem in problems if problem.file in asked or problem in used]
+    # The server only warns, since it goes on without the tool. A check must not let it pass.
+    problems = [replace(p, severity="error") if p.code == BROKEN else p for p in problems]
     faulty = {problem.file for problem in problems}
     lines = {
         name: LINE_BREAK.split(charsets.shown(source))

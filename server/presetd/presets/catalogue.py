@@ -74,6 +74,8 @@ class Catalogue:
             if first != self._files:
                 await asyncio.sleep(settle_seconds)
                 await self._take(self._settled(first, await self._scan()))
+            else:
+                await self._take(first)
             return Snapshot(self.site, self._files, self._report, self._serving)
 
     async def change(self, work: Callable[[Snapshot], T]) -> T:
@@ -110,7 +112,7 @@ class Catalogue:
         return files
 
     async def _take(self, files: Files) -> None:
-        if files == self._files:
+        if files == self._files and not await asyncio.to_thread(self._report.is_stale):
             return
         report = await asyncio.to_thread(check, files, self.site, self._report)
         logged = set(self._report.problems)

@@ -17,6 +17,7 @@ from presetd.presets.problems import Problem, errors, quoted
 from presetd.presets.shared import Shared, contained, shared_models, shared_tools
 from presetd.presets.syntax import text_of
 from presetd.tools.entry import Site
+from presetd.tools.stamps import Stamps, changed
 
 Files = Mapping[str, bytes | OSError]  # by name: the content, or why it can't be read
 
@@ -32,6 +33,7 @@ class Checked(Struct, frozen=True):
     source: bytes | OSError
     preset: Preset | None  # None when one of the problems is an error
     problems: list[Problem]
+    stamps: Stamps = {}
 
 
 class Report(Struct, frozen=True):
@@ -39,6 +41,10 @@ class Report(Struct, frozen=True):
     problems: list[Problem]  # of all files, each once, in order
     shared: Shared
     cases: dict[str, CaseFile] = {}  # by the preset's id. Their problems never keep it from being served.
+
+    def is_stale(self) -> bool:
+        """A file that a tool names has changed since. It blocks."""
+        return self.shared.is_stale() or any(changed(checked.stamps) for checked in self.presets.values())
 
 
 def stem_of(name: str) -> str | None:
@@ -70,7 +76,11 @@ def check(files: Files, site: Site, previous: Report | None = None) -> Report:
     presets = {}
     for preset_id, name in sorted(names.items()):
         checked = known.get(preset_id)
-        if checked is None or (checked.file, checked.source) != (name, files[name]):
+        if (
+            checked is None
+            or (checked.file, checked.source) != (name, files[name])
+            or changed(checked.stamps)
+        ):
             checked = _check_preset(preset_id, name, files[name], shared, site)
         presets[preset_id] = checked
         problems += checked.problems
@@ -154,7 +164,7 @@ def _read_shared(files: Files, models: str, tools: str, site: Site, previous: Re
     in_models, in_tools = Problems(models), Problems(tools)
     models_source, tools_source = files.get(models, b""), files.get(tools, b"")
     identity = (models, models_source, tools, tools_source)
-    if previous and previous.shared.identity == identity:
+    if previous and previous.shared.identity == identity and not previous.shared.is_stale():
         return previous.shared
     return Shared(
         shared_models(read(models_source, in_models), models_source, in_models),
@@ -166,7 +176,8 @@ def _read_shared(files: Files, models: str, tools: str, site: Site, previous: Re
 def _check_preset(preset_id: str, name: str, source: bytes | OSError, shared: Shared, site: Site) -> Checked:
     problems = Problems(name)
     preset = _link(preset_id, source, shared, site, problems)
-    return Checked(name, source, None if errors(problems.found) else preset, sorted(set(problems.found)))
+    found = sorted(set(problems.found))
+    return Checked(name, source, None if errors(found) else preset, found, problems.stamps)
 
 
 def _link(

@@ -79,7 +79,9 @@ def read_tool(
         _report_unknown_tool(item, problems, [*BUILT_INS, *shared_names])
         return None, item
     if entry is not None:
-        problems.add_findings(node, [*entry.findings(site), *environment_findings(entry)])
+        in_files, stamps = entry.file_findings(site)
+        problems.stamps |= stamps
+        problems.add_findings(node, [*entry.findings(site), *in_files, *environment_findings(entry)])
         problems.add_findings(node, fixed_findings(ToolSource(entry), entry.schemas()))
     return entry, node
 

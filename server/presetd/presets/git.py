@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,19 +28,27 @@ _SETTINGS = {
 
 
 class GitError(Refusal):
-    def __init__(self, words: str) -> None:
+    def __init__(self, words: str, advice: str = "git refused:") -> None:
         self.words = _PASSWORD.sub("", words.strip())[:LONGEST_WORDS]
-        super().__init__(409, "git_refused", f"git refused: {self.words}")
+        super().__init__(409, "git_refused", f"{advice} {self.words}")
 
 
 class Git:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, index: Path | None = None) -> None:
         self.folder = folder
+        self._settings = _SETTINGS | ({"GIT_INDEX_FILE": str(index)} if index else {})
 
-    def run(self, *arguments: str, stdin: bytes = b"", author: str = "", remote: bool = False) -> bytes:
+    def run(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        author: str = "",
+        remote: bool = False,
+        success: Collection[int] = (0,),
+    ) -> bytes:
         """Its output. Raises GitError."""
         seconds = REMOTE_SECONDS if remote else LOCAL_SECONDS
-        environment = {k: v for k, v in os.environ.items() if k not in _INHERITED} | _SETTINGS
+        environment = {k: v for k, v in os.environ.items() if k not in _INHERITED} | self._settings
         if author:
             environment |= {"GIT_AUTHOR_NAME": author, "GIT_AUTHOR_EMAIL": ""}
             if not (self.ask("config", "user.name") and self.ask("config", "user.email")):
@@ -62,7 +71,7 @@ class Git:
             except subprocess.TimeoutExpired:
                 _end(process)
                 raise GitError(f"`git {arguments[0]}` did not end within {seconds:g} s.") from None
-        if process.returncode:
+        if process.returncode not in success:
             said = (words + output).decode(errors="replace").strip()
             raise GitError(said or f"`git {arguments[0]}` failed without a word, perhaps in a hook.")
         return output
@@ -86,31 +95,40 @@ class Git:
         """Empty before the first commit."""
         return self.ask("rev-parse", "--verify", "--quiet", "HEAD")
 
+    def changed(self, *pathspecs: str) -> set[str]:
+        """The files with uncommitted changes, as paths from the top of the repository."""
+        listed = self.run("status", "--porcelain", "-z", "--no-renames", "-uall", "--", *pathspecs)
+        return {os.fsdecode(entry[3:]) for entry in listed.split(b"\0") if entry}
+
     def uncommitted(self) -> set[str]:
         """Names of files in the folder itself."""
-        listed = self.run("status", "--porcelain", "-z", "--no-renames", "-uall", "--", ":(glob)*")
-        return {os.fsdecode(entry[3:]).rpartition("/")[2] for entry in listed.split(b"\0") if entry}
+        return {path.rpartition("/")[2] for path in self.changed(":(glob)*")}
 
-    def commit(self, path: Path, author: str, message: str) -> None:
-        """Commit one file as it is now, or its removal. A refusal leaves the index as it was."""
-        name = f":(literal){path}"
-        known = self.run("ls-files", "--", name)
-        if not self.run("status", "--porcelain", "--ignored", "-uall", "--", name):
-            return
-        before = self.head()
-        if new := not known and os.path.lexists(path):
-            self.run("add", "--intent-to-add", "--", name)
-        elif not (self.run("diff", "--name-only", "HEAD", "--", name) if before else os.path.lexists(path)):
-            self.run("add", "--", name)  # only the index differs from the last commit
-            return
+    def commit(self, paths: Collection[Path], author: str, message: str) -> None:
+        """Commit these files as they are now, or their removal. A refusal leaves the index as it was."""
+        before, names, new = self.head(), [], []
         try:
-            options = ("--only", "--quiet", "--cleanup=whitespace", "--file=-")
-            self.run("commit", *options, "--", name, stdin=message.encode(), author=author)
+            for path in paths:
+                name = f":(literal){path}"
+                if not self.run("status", "--porcelain", "--ignored", "-uall", "--", name):
+                    continue
+                if not self.run("ls-files", "--", name) and os.path.lexists(path):
+                    self.run("add", "--intent-to-add", "--", name)
+                    new.append(name)
+                elif not (
+                    self.run("diff", "--name-only", "HEAD", "--", name) if before else os.path.lexists(path)
+                ):
+                    self.run("add", "--", name)  # only the index differs from the last commit
+                    continue
+                names.append(name)
+            if names:
+                options = ("--only", "--quiet", "--cleanup=whitespace", "--file=-")
+                self.run("commit", *options, "--", *names, stdin=message.encode(), author=author)
         except GitError:
-            if self.head() != before and not self.ask("status", "--porcelain", "--", name):
+            if self.head() != before and not self.ask("status", "--porcelain", "--", *names):
                 return  # what timed out is a hook that runs after the commit
             if new:
-                self.ask("rm", "--cached", "--quiet", "--", name)
+                self.ask("rm", "--cached", "--quiet", "--", *new)
             raise
 
 

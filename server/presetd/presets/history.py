@@ -1,6 +1,8 @@
 """What git remembers of the presets."""
 
+import os
 import re
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -45,8 +47,9 @@ class _Touch(Struct):
 
 
 def commits(git: Git, preset_id: str, skip: int, count: int) -> list[Commit]:
-    found = _log(git, f"--skip={skip}", f"-{count}", "HEAD", "--", *_names(preset_id))
-    return [touch.commit for touch in _joined(found)]
+    # git's own --skip would also count the merges that leave the file as it was.
+    found = _log(git, "--diff-filter=ADMT", f"-{skip + count}", "HEAD", "--", *_names(preset_id))
+    return [touch.commit for touch in _joined(found)][skip:]
 
 
 def version(git: Git, preset_id: str, commit: str) -> tuple[Commit, bytes, bytes]:
@@ -67,6 +70,22 @@ def deletions(git: Git) -> list[Deleted]:
     return list(latest.values())
 
 
+def deleted_cases(git: Git, preset_id: str) -> dict[str, bytes]:
+    """The test files that went with the preset when it was last deleted."""
+    last = _log(git, "--diff-filter=D", "-1", "HEAD", "--", *_names(preset_id))
+    if not last:
+        return {}
+    commit = last[0].commit.commit
+    found = _log(git, "--diff-filter=D", "-1", commit, "--", *_names(f"{preset_id}.test"))
+    return {touch.name: _content(git, touch.before) for touch in found if touch.commit.commit == commit}
+
+
+def committed(git: Git, path: Path) -> bytes:
+    """The file in the last commit. Empty if it isn't there."""
+    name = os.path.relpath(path, git.folder.resolve())
+    return _content(git, git.ask("rev-parse", "--verify", "--quiet", f"HEAD:./{name}"))
+
+
 def _names(preset_id: str) -> list[str]:
     return [f":(glob){preset_id}.{ending}" for ending in ("[yY][aA][mM][lL]", "[yY][mM][lL]")]
 
@@ -76,7 +95,8 @@ def _log(git: Git, *arguments: str) -> list[_Touch]:
         return []
     style = ("-z", "--raw", "--no-abbrev", "--no-renames", "--relative", "--root", "--no-show-signature")
     merges = ("--diff-merges=first-parent", "--encoding=UTF-8", "--no-follow")
-    output = git.run("log", *style, *merges, "--format=%x00%H%x00%an%x00%aI%x00%B", *arguments)
+    order = ("--full-history", "--date-order")  # with the versions that a merge did not take
+    output = git.run("log", *style, *merges, *order, "--format=%x00%H%x00%an%x00%aI%x00%B", *arguments)
     return [
         _Touch(Commit(commit, author, date, message.strip(), _CHANGES.get(how, "changed")), name, old, new)
         for commit, author, date, message, files in _ENTRY.findall(output.decode(errors="replace"))

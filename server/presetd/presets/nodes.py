@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from presetd.presets.problems import Problem, Severity, printable, suggestion
 from presetd.settings import Finding
+from presetd.tools.stamps import Stamps
 
 Place = tuple[int, int]  # line and column, from 1
 KeyPath = tuple[str | int, ...]
@@ -78,6 +79,7 @@ class Problems:
     def __init__(self, file: str, found: Iterable[Problem] = ()) -> None:
         self.file = printable(file)
         self.found = list(found)
+        self.stamps: Stamps = {}  # the other files that were checked, such as a Python tool's
         self.incomplete = False  # some settings could not be decoded, so what was built lacks them
 
     def add(self, place: Place, code: str, message: str, severity: Severity = "error") -> None:

@@ -1,15 +1,25 @@
 """Starts a repository, and keeps it in step with its remote, never by force. Every call blocks."""
 
-import os
+import re
+import threading
 
 from msgspec import Struct
 
 from presetd.errors import Refusal
-from presetd.presets.checker import check, id_of_file, stem_of
-from presetd.presets.folder import Snapshot
-from presetd.presets.git import Git
-from presetd.presets.problems import Problem, errors
-from presetd.presets.syntax import MAX_BYTES
+from presetd.presets.checker import id_of_file
+from presetd.presets.git import Git, GitError
+
+# What git's words mean for someone who has only the page.
+_ADVICE = {
+    r"\[rejected\]": "The remote has commits that this server lacks. Pull, then push again.",
+    r"Authentication failed|could not read (Username|Password)|Permission denied \(|error: 40[13]": (
+        "The remote refused this server's credentials. "
+        "Give the server's user an SSH key or a credential helper that has access."
+    ),
+    r"did not end within": "The remote did not answer in time. Try again later.",
+}
+# A remote that hangs must not take one thread after another.
+_contacting = threading.Lock()
 
 
 class Upstream(Struct, frozen=True):
@@ -55,42 +65,36 @@ def ahead_and_behind(git: Git, upstream: Upstream) -> tuple[int, int]:
             else 0
         )
 
-    ours, theirs = git.head(), _tip(git, upstream)
+    ours, theirs = git.head(), tip(git, upstream)
     return count(ours, theirs), count(theirs, ours)
 
 
 def fetch(git: Git) -> None:
-    git.run("fetch", "--quiet", "--", _needed(git).remote, remote=True)
+    _contact(git, "fetch", "--quiet", "--", needed_upstream(git).remote)
 
 
 def push(git: Git) -> None:
-    upstream = _needed(git)
-    git.run("push", "--quiet", "--", upstream.remote, f"HEAD:{upstream.ref}", remote=True)
+    upstream = needed_upstream(git)
+    _contact(git, "push", "--quiet", "--", upstream.remote, f"HEAD:{upstream.ref}")
 
 
-def fast_forward(git: Git, folder: Snapshot) -> list[Problem]:
-    """Take what was fetched, unless it brings errors: those are returned."""
-    upstream = _needed(git)
-    commit = _tip(git, upstream)
-    ahead, behind = ahead_and_behind(git, upstream)
-    if not behind:
-        return []
-    if ahead:
-        message = "This server and the remote both have new commits. Merge or rebase them with git."
-        raise Refusal(409, "diverged", message)
-    ours, theirs = _tree(git, git.head()), _tree(git, commit)
-    changed = {name for name in ours | theirs if ours.get(name) != theirs.get(name)}
-    files = {name: content for name, content in folder.files.items() if name not in changed}
-    files |= {name: _content(git, theirs[name]) for name in changed & theirs.keys()}
-    known = set(folder.report.problems)
-    found = errors(check(files, folder.site, folder.report).problems)
-    if refused := [problem for problem in found if problem.file in changed or problem not in known]:
-        return refused
-    git.run("merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit)
-    return []
+def _contact(git: Git, *arguments: str) -> None:
+    if not _contacting.acquire(blocking=False):
+        raise Refusal(
+            409, "remote_busy", "Another pull or push is waiting for the remote. Try again shortly."
+        )
+    try:
+        git.run(*arguments, remote=True)
+    except GitError as error:
+        for pattern, advice in _ADVICE.items():
+            if re.search(pattern, error.words):
+                raise GitError(re.sub(r"\nhint:.*", "", error.words), f"{advice} Details:") from None
+        raise
+    finally:
+        _contacting.release()
 
 
-def _needed(git: Git) -> Upstream:
+def needed_upstream(git: Git) -> Upstream:
     upstream = upstream_of(git, branch_of(git)) if git.is_repository() else None
     if upstream is None:
         message = "This needs a branch and a remote. In the presets folder, run `git remote add origin URL`."
@@ -98,29 +102,5 @@ def _needed(git: Git) -> Upstream:
     return upstream
 
 
-def _tip(git: Git, upstream: Upstream) -> str:
+def tip(git: Git, upstream: Upstream) -> str:
     return git.ask("rev-parse", "--verify", "--quiet", upstream.tracking)
-
-
-def _tree(git: Git, commit: str) -> dict[str, tuple[str, int]]:
-    """The id and the size of each preset file in a commit. A link counts as what it leads to there."""
-    if not commit:
-        return {}
-    prefix = git.ask("rev-parse", "--show-prefix")
-    listed = os.fsdecode(git.run("ls-tree", "-z", "--name-only", commit)).split("\0")
-    names = [name for name in listed if stem_of(name) and name.isprintable()]
-    asked = os.fsencode("".join(f"{commit}:{prefix}{name}\n" for name in names))
-    answers = iter(git.run("cat-file", "--batch-check", "--follow-symlinks", stdin=asked).splitlines())
-    found = {}
-    for name in names:
-        words = next(answers).decode(errors="replace").split()
-        if len(words) == 2 and words[1].isdigit():
-            next(answers)  # a link that leads out of the commit, and then its target
-        elif words[1] == "blob":
-            found[name] = (words[0], int(words[2]))
-    return found
-
-
-def _content(git: Git, blob: tuple[str, int]) -> bytes:
-    """The checker refuses a file that is too large by its length alone."""
-    return bytes(MAX_BYTES + 1) if blob[1] > MAX_BYTES else git.run("cat-file", "blob", blob[0])

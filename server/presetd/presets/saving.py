@@ -1,17 +1,18 @@
-"""Writes one file of the presets folder and commits it, or leaves all as it was. Every call blocks."""
+"""Writes files of the presets folder and commits them, or leaves all as it was. Every call blocks."""
 
 import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from hashlib import sha256
 from pathlib import Path
 
 from presetd.atomic import locked, replace_file
 from presetd.errors import Refusal
-from presetd.presets.git import Git
+from presetd.presets.git import Git, GitError
 
 LOCK_SECONDS = 30.0
+BY_HAND = "Edited by hand"  # the author of changes that were made outside the UI
 
 
 def base_of(content: bytes) -> str:
@@ -41,19 +42,49 @@ def changing(folder: Path) -> Iterator[None]:
         raise Refusal(500, "write_failed", f"The file can't be written: {error.strerror}.") from None
 
 
-def save(folder: Path, name: str, content: bytes | None, author: str, message: str) -> None:
-    """No content deletes the file. A link is written through, and deleted itself."""
-    git = Git(folder)
-    versioned = git.is_repository()
-    path = folder.resolve() / name
-    link = path.readlink() if content is None and path.is_symlink() else None
-    if content is not None:
-        path = path.resolve()
-    before, mode = (path.read_bytes(), path.stat().st_mode) if path.exists() else (None, 0)
-    _put(path, content)
-    try:
+def save(
+    folder: Path,
+    name: str,
+    content: bytes | None,
+    author: str,
+    message: str,
+    also: Mapping[str, bytes | None] = {},
+) -> None:
+    """No content deletes the file. A link is written through, and deleted itself.
+
+    `also` holds other files of the same commit. Uncommitted text is first given a commit of its own.
+    """
+    git, contents = Git(folder), dict[Path, bytes | None]()
+    for each, new in {name: content, **also}.items():
+        path = folder.resolve() / each
+        contents[path if new is None else path.resolve()] = new
+    if versioned := git.is_repository():
+        try:
+            commit_by_hand(git, contents, author)
+        except GitError as error:
+            advice = f"Nothing was changed. Uncommitted text in {name} is committed first, and git refused:"
+            raise GitError(error.words, advice) from None
+    with ExitStack() as undo:
+        for path, new in contents.items():
+            undo.enter_context(_put_back_on_failure(path))
+            _put(path, new)
         if versioned:
-            git.commit(path, author, message)
+            git.commit(contents, author, message)
+
+
+def commit_by_hand(git: Git, paths: Iterable[Path], committer: str, message: str = "") -> None:
+    """Commits what was changed outside the UI, under no key's name."""
+    if edited := [path for path in paths if os.path.lexists(path) and git.changed(f":(literal){path}")]:
+        subject = message or f"Keep the changes made by hand to {' and '.join(path.name for path in edited)}"
+        git.commit(edited, BY_HAND, f"{subject}\n\nCommitted by {committer}.")
+
+
+@contextmanager
+def _put_back_on_failure(path: Path) -> Iterator[None]:
+    link = path.readlink() if path.is_symlink() else None
+    before, mode = (path.read_bytes(), path.stat().st_mode) if path.exists() else (None, 0)
+    try:
+        yield
     except Refusal:
         if link:
             path.symlink_to(link)

@@ -13,6 +13,7 @@ from presetd.presets.problems import Problem, quoted
 from presetd.providers.entry import ModelEntry
 from presetd.tools import BUILT_INS
 from presetd.tools.entry import Site, ToolEntry
+from presetd.tools.stamps import changed
 
 T = TypeVar("T")
 
@@ -43,6 +44,9 @@ class Shared(Struct):
     models: SharedFile[ModelEntry]
     tools: SharedFile[ToolEntry]
     identity: object = None  # equal for two that were read from the same files
+
+    def is_stale(self) -> bool:
+        return any(changed(entry.problems.stamps) for entry in self.tools.entries.values())
 
 
 @contextmanager

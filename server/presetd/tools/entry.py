@@ -1,6 +1,6 @@
 """An entry of a preset's `tools`, as the files write it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
@@ -17,11 +17,26 @@ if TYPE_CHECKING:
 Approval = bool | Literal["approver"]
 
 
+MAX_READ_BYTES = 1_000_000
+
+
+def read_file(path: Path) -> bytes | None:
+    """Its start, or None for anything but a file that can be read."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            return file.read(MAX_READ_BYTES)
+    except (OSError, ValueError):
+        return None
+
+
 class Site(Struct, frozen=True):
     """Where the presets live."""
 
     folder: Path  # absolute; relative paths in the files start here
     private: tuple[Path, ...] = ()  # `.env` and the database, absolute: no `files` root may hold them
+    read: Callable[[Path], bytes | None] = read_file  # for the checker, which a pull shows the incoming files
 
 
 class Policy(Settings, frozen=True, kw_only=True):
@@ -113,6 +128,10 @@ class ToolEntry(Policy, frozen=True, kw_only=True):
     def findings(self, site: Site) -> Iterator[Finding]:
         """Faults that the schema can't see."""
         return iter(())
+
+    def file_findings(self, site: Site) -> tuple[list[Finding], Stamps]:
+        """Faults in the files that it names, and the files whose change may end or add one."""
+        return [], {}
 
     def secrets(self) -> list[str]:
         """The settings, unresolved, whose `${NAME}`s may be secrets."""

@@ -44,6 +44,10 @@ def load_module(place: str, presets: Path) -> tuple[ModuleType, Stamps]:
     return module, source.files if (source := _source(module)) else {}
 
 
+def is_library(name: str) -> bool:
+    return name in sys.stdlib_module_names or PathFinder.find_spec(name, _LIBRARY_PATH) is not None
+
+
 class _Folder:
     def __init__(self, path: Path, presets: Path) -> None:
         self._path, self._presets = path, presets
@@ -63,9 +67,9 @@ class _Folder:
     def full_name(self, name: str) -> str:
         """What `import name` means in this folder. A neighbour never shadows a library."""
         top = name.partition(".")[0]
-        if top and top not in sys.stdlib_module_names:
+        if top and not is_library(top):
             for root in self._roots():
-                if PathFinder.find_spec(top, [str(root)]) and not PathFinder.find_spec(top, _LIBRARY_PATH):
+                if PathFinder.find_spec(top, [str(root)]):
                     return f"{_folder(root.resolve(), self._presets).package}.{name}"
         return name
 

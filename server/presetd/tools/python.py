@@ -1,6 +1,5 @@
 """`type: python`: one function as one tool."""
 
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
@@ -12,7 +11,9 @@ from presetd.settings import Finding
 from presetd.tools.entry import Offer, Site, ToolEntry
 from presetd.tools.function import Function, as_tool_error
 from presetd.tools.modules import load_module
+from presetd.tools.python_check import PythonCheck
 from presetd.tools.signature import OPERATION_ID
+from presetd.tools.stamps import Stamps
 from presetd.tools.threads import pool
 
 if TYPE_CHECKING:
@@ -36,15 +37,21 @@ class PythonTool(ToolEntry, tag_field="type", tag="python", frozen=True, kw_only
     def names(self) -> list[str]:
         return [self._parts()[1]]
 
-    def findings(self, site: Site) -> Iterator[Finding]:
+    def _is_well_formed(self) -> bool:
         place, name = self._parts()
-        is_file = place.endswith(".py")
-        if not name.isidentifier() or not (is_file or all(part.isidentifier() for part in place.split("."))):
+        return name.isidentifier() and (place.endswith(".py") or all(map(str.isidentifier, place.split("."))))
+
+    def findings(self, site: Site) -> Iterator[Finding]:
+        if not self._is_well_formed():
             message = "Write `function` as `file.py:name` or `module:name`, such as `tools/tax.py:add_vat`."
             yield Finding(("function",), "invalid-value", message)
-        elif is_file and not os.path.isfile(site.folder / place):  # noqa: PTH113 (never raises)
-            message = f"There is no file {place}. The path starts at the presets folder."
-            yield Finding(("function",), "missing-file", message, "warning")
+
+    def file_findings(self, site: Site) -> tuple[list[Finding], Stamps]:
+        """Warnings, since the preset serves without the tool."""
+        check = PythonCheck(site)
+        if self._is_well_formed():
+            check.function(*self._parts())
+        return [Finding(("function",), code, text, "warning") for code, text in check.faults], check.stamps
 
     async def offer(self, site: Site, http: "ClientSession") -> Offer:
         place, name = self._parts()

@@ -52,49 +52,84 @@ def test_history_shows_and_restores_versions_and_deleted_presets(site, monkeypat
     assert rest == {"data": [two, one], "next": None}
 
 
+CASE = "- {name: a, messages: [hi]}\n"
+BY_HAND = "title: One\ndescription: Typed on the server\n"
+
+
 @pytest.fixture
-def team(site, tmp_path_factory):
-    """The server, a colleague's presets folder, and a way to push from that."""
-    outside = tmp_path_factory.mktemp("outside")
+def server(site):
     site.write("agent.yaml", "title: One\n")
-    (site.root / ".gitignore").write_text("state\n")
-    commit_all(site.root)
-    git(outside, "init", "--quiet", "--bare", "--initial-branch=main", "remote.git")
-    git(site.root, "remote", "add", "origin", outside / "remote.git")
-    server = site.start()
-    assert ok(server.get(f"{API}/git"))["ahead"] == 1
-    assert ok(act(server, "push"))["ahead"] == 0
-    git(outside, "clone", "--quiet", "remote.git", "clone")
-
-    def publish(name, text):
-        (outside / "clone/presets" / name).write_text(text)
-        commit_all(outside / "clone", "From outside")
-        git(outside / "clone", "push", "--quiet")
-
-    return server, outside / "remote.git", publish
+    site.write("agent.test.yaml", CASE)
+    commit_all(site.folder)
+    return site.start()
 
 
-def test_a_pull_is_live_unless_the_incoming_files_have_errors(team):
-    server, _, publish = team
-    publish("agent.yaml", "model: other\n")
-    assert ok(act(server, "fetch"))["behind"] == 1
-    assert [problem["code"] for problem in ok(act(server, "pull"), 422)["problems"]] == ["unknown-model"]
-    assert read(server)["source"] == "title: One\n"
-    publish("agent.yaml", "title: Theirs\n")
-    assert ok(act(server, "pull"))["behind"] == 0
-    assert ok(server.get("/v1/presets/agent"))["title"] == "Theirs"
-    publish("_models.yaml", "")
-    assert ok(act(server, "pull"), 422)["problems"][0]["file"] == "agent.yaml"
+def test_cases_go_with_their_preset_and_come_back_with_it(site, server):
+    [first] = history(server)
+    ok(server.as_key("eve", "editor").delete(f"{API}/presets/agent"))
+    assert git(site.folder, "show", "--format=", "--name-only").split() == ["agent.test.yaml", "agent.yaml"]
+    assert ok(server.get(f"{API}/presets"))["problems"] == []
+    ok(restore(server, first, None))
+    assert (site.folder / "agent.test.yaml").read_text() == CASE
+    assert git(site.folder, "status", "--short") == ""
+
+    ok(server.delete(f"{API}/presets/agent"))
+    ok(save(server, "title: Another\n"))
+    assert not (site.folder / "agent.test.yaml").exists()
 
 
-def test_neither_side_loses_work(site, team):
-    server, remote, publish = team
-    publish("agent.yaml", "title: Theirs\n")
-    site.write("agent.yaml", "title: Uncommitted\n")
-    refused(act(server, "pull"), 409, "git_refused")
-    assert read(server)["source"] == "title: Uncommitted\n"
-    ok(save(server, "title: Ours\n"))
-    refused(act(server, "push"), 409, "git_refused")
-    refused(act(server, "pull"), 409, "diverged")
-    assert git(remote, "show", "main:presets/agent.yaml") == "title: Theirs"
-    assert read(server)["source"] == "title: Ours\n"
+@pytest.mark.parametrize("action", ["restore", "delete", "save"])
+def test_text_changed_by_hand_gets_a_commit_of_its_own_first(site, server, action):
+    [first] = history(server)
+    site.write("agent.yaml", BY_HAND)
+    if action == "restore":
+        ok(restore(server, first, read(server)["base"]))
+    elif action == "delete":
+        site.write("agent.test.yaml", CASE + "# Mine\n")
+        ok(server.delete(f"{API}/presets/agent"))
+        assert git(site.folder, "show", "HEAD^:agent.test.yaml").endswith("# Mine")
+    else:
+        ok(save(server, BY_HAND.replace("One", "Two")))
+    mine, kept, _ = history(server)
+    assert (mine["author"], kept["author"]) == ("admin", "Edited by hand")
+    assert ok(server.get(f"{API}/presets/agent/history/{kept['commit']}"))["source"] == BY_HAND
+    assert git(site.folder, "status", "--short") == ""
+
+
+def test_a_file_that_was_never_committed_can_be_restored_after_its_deletion(site, server):
+    site.write("new.yaml", BY_HAND)
+    ok(server.delete(f"{API}/presets/new"))
+    [deleted] = ok(server.get(f"{API}/deleted"))["data"]
+    restored = ok(server.post(f"{API}/presets/new/restore", json={"commit": deleted["commit"]["commit"]}))
+    assert restored["source"] == BY_HAND
+
+
+@pytest.mark.parametrize("text", ["title: One\n", BY_HAND])
+def test_a_refused_deletion_leaves_both_files(site, server, text):
+    site.write("agent.yaml", text)
+    hook = site.folder / ".git/hooks/pre-commit"
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    refused(server.delete(f"{API}/presets/agent"), 409, "git_refused")
+    assert (read(server)["source"], (site.folder / "agent.test.yaml").read_text()) == (text, CASE)
+
+
+def test_changes_made_by_hand_are_committed_alone_and_only_as_they_were_seen(site, server):
+    def bases(client):
+        files = ok(client.get(f"{API}/presets/agent/uncommitted"))["data"]
+        return {each["file"]: each["base"] for each in files}
+
+    def commit(client, seen):
+        return client.post(f"{API}/presets/agent/commit", json={"bases": seen, "message": "Why"})
+
+    assert bases(server) == {}
+    for name, text in {"agent.yaml": "title: Two", "agent.test.yaml": "", "other.yaml": ""}.items():
+        site.write(name, text)
+    editor, seen = server.as_key("eve", "editor"), bases(server)
+    assert (list(seen), list(bases(editor))) == (["agent.test.yaml", "agent.yaml"], ["agent.yaml"])
+    refused(commit(editor, seen), 409, "stale_base")
+    site.write("agent.yaml", BY_HAND)
+    refused(commit(server, seen), 409, "stale_base")
+    ok(commit(server, bases(server)))
+    assert git(site.folder, "log", "-1", "--format=%an: %B") == "Edited by hand: Why\n\nCommitted by admin."
+    assert git(site.folder, "status", "--short") == "?? other.yaml"

@@ -1,6 +1,7 @@
 """The preset files: list, read, save and delete."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,11 +11,13 @@ from msgspec import Struct
 from presetd import charsets
 from presetd.errors import Refusal
 from presetd.presets.catalogue import no_such_preset
+from presetd.presets.checker import tested_id
 from presetd.presets.document import read
 from presetd.presets.drafts import SHARED, handler_names, is_lazy
 from presetd.presets.entries import tag_of
 from presetd.presets.folder import Snapshot
 from presetd.presets.git import Git, GitError
+from presetd.presets.history import deleted_cases
 from presetd.presets.nodes import Node, Problems
 from presetd.presets.saving import base_of, read_only, save
 from presetd.presets.syntax import MAX_BYTES
@@ -80,14 +83,23 @@ async def refuse_if_read_only(request: Request) -> None:
         raise read_only()
 
 
-async def write(
-    request: Request, preset_id: str, source: bytes | None, base: str | None, message: str
-) -> File:
-    """No source deletes the file, and then needs no base."""
-    await refuse_if_read_only(request)
+def check_message(message: str) -> None:
     if "\0" in message or len(message) > LONGEST_MESSAGE:
         why = f"A message may have {LONGEST_MESSAGE:,} characters, and no NUL."
         raise Refusal(400, "invalid_value", why, param="message")
+
+
+async def write(
+    request: Request,
+    preset_id: str,
+    source: bytes | None,
+    base: str | None,
+    message: str,
+    restoring: bool = False,
+) -> File:
+    """No source deletes the file, and then needs no base."""
+    await refuse_if_read_only(request)
+    check_message(message)
     key = request.auth
 
     def work(folder: Snapshot) -> File:
@@ -110,7 +122,14 @@ async def write(
         if key.role != "admin" and path.is_symlink():
             raise Refusal(403, "editor_limit", f"{name} is a link to another file, so it takes an admin.")
         verdict = accepted(key, folder, preset_id, source)
-        save(folder.site.folder, name, source, key.name, message)
+        # A preset's cases go when it is deleted, and come back when it is restored.
+        cases: Mapping[str, bytes | None] = {
+            each: None for each in folder.files if tested_id(each) == preset_id
+        }
+        if source is not None:
+            returns = restoring and present is None and not cases
+            cases = deleted_cases(Git(folder.site.folder), preset_id) if returns else {}
+        save(folder.site.folder, name, source, key.name, message, cases)
         return File(
             text_or_none(source) or "", base_or_none(source), located(verdict.problems, name, verdict.root)
         )

@@ -1,22 +1,35 @@
 """Each preset's history, and the repository with its remote."""
 
 import asyncio
+from contextlib import suppress
 from typing import Annotated, Any
 
 from litestar import Response, get, post
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from presetd import charsets
 from presetd.errors import Refusal
-from presetd.presets import history, remote
-from presetd.presets.checker import is_id, stem_of
+from presetd.presets import history, pulling, remote
+from presetd.presets.checker import id_of_file, is_id, stem_of
 from presetd.presets.diffs import diff
 from presetd.presets.drafts import SHARED
+from presetd.presets.folder import Snapshot
 from presetd.presets.git import Git, GitError
+from presetd.presets.saving import base_of, commit_by_hand
 from presetd.web.access import EDITORS, may_use
 from presetd.web.admin.drafts import id_of, located, snapshot
-from presetd.web.admin.files import PRESET, refuse_if_read_only, write
-from presetd.web.admin.shapes import DeletedList, GitStatus, History, Restore, Version
+from presetd.web.admin.files import PRESET, check_message, refuse_if_read_only, write
+from presetd.web.admin.shapes import (
+    CommitByHand,
+    DeletedList,
+    GitStatus,
+    History,
+    Restore,
+    Uncommitted,
+    UncommittedFile,
+    Version,
+)
 from presetd.web.answers import json
 from presetd.web.context import Request, body_of, query_of, services
 
@@ -50,7 +63,43 @@ async def restore(request: Request) -> Response[Any]:
     commit, before, after = await asyncio.to_thread(history.version, _git(request), preset_id, body.commit)
     message = (body.message or "").strip() or f"Restore {preset_id} from {commit.commit[:7]}"
     source = before if commit.change == "deleted" else after
-    return json(await write(request, preset_id, source, body.base, message))
+    return json(await write(request, preset_id, source, body.base, message, restoring=True))
+
+
+@get(f"{PRESET}/uncommitted", roles=EDITORS)
+async def get_uncommitted(request: Request) -> Response[Any]:
+    return json(await asyncio.to_thread(_uncommitted, request, await snapshot(request)))
+
+
+@post(f"{PRESET}/commit", roles=EDITORS)
+async def commit_uncommitted(request: Request) -> Response[Any]:
+    id_of(request)
+    body = await body_of(request, CommitByHand)
+    await refuse_if_read_only(request)
+    check_message(body.message)
+
+    def work(folder: Snapshot) -> None:
+        if body.bases != {each.file: each.base for each in _uncommitted(request, folder).data}:
+            raise Refusal(409, "stale_base", "The files have changed meanwhile. Look at the changes again.")
+        paths = [(folder.site.folder / name).resolve() for name in body.bases]
+        commit_by_hand(_git(request), paths, request.auth.name, body.message.strip())
+
+    await services(request).runs.catalogue.change(work)
+    return json({})
+
+
+def _uncommitted(request: Request, folder: Snapshot) -> Uncommitted:
+    """Of the preset's file, and for an admin of its test file too. It blocks."""
+    git, preset_id, found = _git(request), id_of(request), []
+    id_of_name = id_of_file if request.auth.role == "admin" else stem_of
+    with suppress(GitError):  # GET /git says why
+        for name, content in sorted(folder.files.items()):
+            if id_of_name(name) == preset_id and isinstance(content, bytes) and git.is_repository():
+                path = (folder.site.folder / name).resolve()
+                if git.changed(f":(literal){path}"):
+                    hunks = diff(charsets.shown(history.committed(git, path)), charsets.shown(content))
+                    found.append(UncommittedFile(name, base_of(content), hunks))
+    return Uncommitted(found)
 
 
 @get("/admin/api/deleted", roles=EDITORS)
@@ -93,11 +142,17 @@ async def git_push(request: Request) -> Response[Any]:
 @post("/admin/api/git/pull")
 async def git_pull(request: Request) -> Response[Any]:
     await refuse_if_read_only(request)
-    git = _git(request)
-    await asyncio.to_thread(remote.fetch, git)
-    if problems := await services(request).runs.catalogue.change(lambda now: remote.fast_forward(git, now)):
-        message = f"Nothing was pulled: the incoming files have errors. {problems[0]}"
-        raise Refusal(422, "invalid_preset", message, details={"problems": located(problems), "breaks": []})
+    choices = await body_of(request, pulling.Choices)
+    await asyncio.to_thread(remote.fetch, _git(request))
+    catalogue = services(request).runs.catalogue
+    if stopped := await catalogue.change(lambda now: pulling.pull(now, request.auth.name, choices)):
+        details = asdict(stopped) | {"problems": located(stopped.problems), "breaks": []}
+        if stopped.files:
+            why = "together they have errors" if stopped.problems else "git can't merge some files"
+            message = f"This server and the remote both have new commits, and {why}. Choose what to keep."
+            raise Refusal(409, "diverged", message, details=details)
+        message = f"Nothing was pulled: the incoming files have errors. {stopped.problems[0]}"
+        raise Refusal(422, "invalid_preset", message, details=details)
     return await _status(request)
 
 
@@ -124,6 +179,8 @@ ROUTES = [
     list_commits,
     get_version,
     restore,
+    get_uncommitted,
+    commit_uncommitted,
     list_deleted,
     git_status,
     git_init,

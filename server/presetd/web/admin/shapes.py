@@ -18,9 +18,11 @@
     GET    /presets/{id}/history?cursor=   -> History; empty outside a repository
     GET    /presets/{id}/history/{commit}  -> Version
     POST   /presets/{id}/restore           Restore -> File
+    GET    /presets/{id}/uncommitted       -> Uncommitted
+    POST   /presets/{id}/commit            CommitByHand -> {}
     GET    /deleted                        -> DeletedList
     GET    /git                            -> GitStatus, as of the last fetch
-  * POST   /git/init, /git/fetch, /git/push, /git/pull    -> GitStatus
+  * POST   /git/init, /git/fetch, /git/push, /git/pull    -> GitStatus; a pull may take pulling.Choices
 
 The ids `_models` and `_tools` are the shared files, for admins. To create or duplicate a preset, PUT a source
 under the new id with `base: null`. A `source` is the file's exact text, with its BOM and its CRLFs.
@@ -31,6 +33,7 @@ A refusal is `{"error": {message, type, param, code}}`, and some have more besid
     409 stale_base       `source` and `base` as they are now; both null if the file is gone
     403 editor_limit     `problems` (Problem): what an editor may not change
     403 read_only        the server saves nothing; offer a download
+    409 diverged         the fields of pulling.Stopped
     409 git_refused      git's words are in the message
 """
 
@@ -202,6 +205,21 @@ class Restore(Struct, forbid_unknown_fields=True):
     commit: str  # its Version's source is saved
     base: str | None = None  # None for a deleted preset
     message: str | None = None
+
+
+class UncommittedFile(Struct):
+    file: str
+    base: str
+    hunks: list[Hunk]  # since the last commit
+
+
+class Uncommitted(Struct):
+    data: list[UncommittedFile]
+
+
+class CommitByHand(Struct, forbid_unknown_fields=True):
+    bases: dict[str, str]  # of each file of Uncommitted, as it was shown
+    message: str = ""
 
 
 class DeletedList(Struct):
