@@ -54,7 +54,8 @@ def test_a_decision_settles_an_unknown_call(site, provider, ledger, decision, ef
     assert set(ledger.operation_ids) == {run["tool_calls"][0]["operation_id"]}
     assert report(run) == [("side_effect", *settled)]
     told = provider.requests[-1]["messages"][-1]["content"]
-    assert told == ("store-done" if decision == "retry" else '{"id":7}')
+    verdict = f'A person confirmed that this call {decision}.\nResult: {{"id":7}}'
+    assert told == ("store-done" if decision == "retry" else verdict)
     refused(server.decide(waiting, "retry"), 409, "already_decided")
 
 

@@ -89,7 +89,7 @@ def test_a_killed_run_goes_on_by_itself_on_its_own_revision(site, provider, ledg
     ledger.wait_for("store", "link")
     victim.kill()
 
-    server = site.serve(systemPrompt="New.")
+    server = site.serve(systemPrompt="New.", **clerk.spec(ledger))
 
     provider.wait_for_requests(3)
     run = server.stopped(run_id)
