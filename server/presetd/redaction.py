@@ -16,14 +16,25 @@ SHORTEST_SECRET = 4  # blanking anything shorter would garble ordinary text and 
 _SHORTEST_ENCODED = 6  # the base64 of less would turn up by chance
 
 _CREDENTIAL = re.compile(
-    r"(key|token|secret|passw(or)?d|passphrase|credential|cookie|signature|authorization)s?\b"
-    r"|\b(bearer|basic|pass|pwd|pw|pat|pin|sig|session)\b|\bauth\W*$"
+    r"(?<!project )(?<!space )keys?\b"
+    r"|(token|secret|passw(or)?d|passphrase|credential|cookie|signature|authorization|authentication)s?\b"
+    r"|\b(bearer|basic|pass|pwd|pw|pat|pin|sig|session|sessionid|sid|jwt|appid|passcode)\b"
+    r"|\b(auth|access)( code)?\W*$"
+)
+_DATA = re.compile(
+    r"\b(id|name|company|tenant|org|organization|account|customer|project|workspace|team|user|username"
+    r"|region|zone|tz|host|domain|url|path|dir|version|env|environment|language|locale|model|agent"
+    r"|database|db|schema|bucket|repo|branch|channel)\W*$"
 )
 # 16 letters and digits in a row, or 8 that alternate more than `ACME2024` does.
 _RANDOM = re.compile(r"(?i)[a-z\d]{16}|(?=[a-z\d]{8})(?:[a-z]+\d+[a-z]|\d+[a-z]+\d)")
 _ORDINARY = re.compile(r".{,7}|[^\W\d_]{,15}|\d{,15}")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.:-]*://(?:(?P<login>[^/?#\s]*)@)?[^/?#\s]*(?P<rest>\S*)")
-_BEFORE_PASSWORD = re.compile(r"://[^/?#@\s]*:$")
+# Words, a path, an e-mail address, a host or a date.
+_READABLE = re.compile(r"(?s).*\s.*|[/~.].*|([\w.+-]+@)?[\w.-]+\.[a-z]{2,}(:\d+)?|\d{4}-\d\d-\d\d.*")
+_LABEL = re.compile(r"([^\s:$]+): ")
+# A part of a connection string, a cookie or a JSON object.
+_PAIR = re.compile(r"""(?<![\w-])([\w-]+)(?:=|["']: *["'])(?:(?i:bearer|basic|token) )?([^\s;&"']+)""")
 _CONTROLS = {"\n": "n", "\r": "r", "\t": "t"}
 
 
@@ -34,12 +45,14 @@ class Secrets:
     """
 
     def __init__(self, settings: Iterable[str]) -> None:
-        self._values = {value for text in settings for value in _secrets_in(text)}
+        found = [each for text in settings for each in _secrets_in(text) if len(each[0]) >= SHORTEST_SECRET]
+        self._values = {value for value, _ in found}
+        self._everywhere = {value for value, sure in found if sure and not _ORDINARY.fullmatch(value)}
 
     def for_results(self, own: Iterable[str]) -> "Secrets":
-        """A key such as `1234` or `ollama` is only a secret in what comes from the connection that got it."""
+        """A key such as `1234`, or a value in doubt, is a secret only in its own connection's results."""
         narrowed = Secrets(own)
-        narrowed._values |= {value for value in self._values if not _ORDINARY.fullmatch(value)}
+        narrowed._values |= self._everywhere
         return narrowed
 
     @cached_property
@@ -71,22 +84,37 @@ class Secrets:
         return self.blank(value) if isinstance(value, str) else value
 
 
-def _secrets_in(setting: str) -> Iterator[str]:
-    end = 0
+def _secrets_in(setting: str) -> Iterator[tuple[str, bool]]:
+    """Each with whether it is sure to be one. A value that nothing marks as data is one in doubt."""
+    outline = ENVIRONMENT.sub(lambda match: "~" * len(match[0]), setting)  # the setting without its values
+    label = found[1] if (found := _LABEL.match(outline)) else ""
     for match in ENVIRONMENT.finditer(setting):
-        place, end = re.split(r"[/?&]", setting[end : match.start()])[-1], match.end()
         value = os.environ.get(match["name"] or "", "").strip()
         if not value:
             continue
-        named = _is_credential(match["name"]) or _is_credential(place)
-        in_login = _BEFORE_PASSWORD.search(setting[: match.start()]) and setting.startswith("@", end)
+        before, after = outline[: match.start()], outline[match.end() :]
+        # What names it: the variable, the header or option, and the query parameter or the word in front.
+        place = re.split(r"[/?&;]", before)[-1].replace("~", "")
+        names = [_words(name) for name in (match["name"], label, place)]
         if address := _URL.fullmatch(value):
-            found = list(_secrets_of_url(address))
-        else:
-            random = _RANDOM.search(value) and not match["name"].upper().endswith("_ID")
-            found = [value] if named or in_login or random else []
-            found += re.findall(r"(?i)^(?:bearer|basic|token) +(\S+)$", value)
-        yield from (each for each in found if len(each) >= SHORTEST_SECRET)
+            yield from ((each, True) for each in _secrets_of_url(address))
+        elif (
+            any(map(_CREDENTIAL.search, names))
+            or _is_login(before, after)
+            or (_RANDOM.search(value) and not match["name"].upper().endswith("_ID"))
+        ):
+            yield value, True
+        elif (label or "?" in before) and not (
+            any(map(_DATA.search, names)) or _ORDINARY.fullmatch(value) or _READABLE.fullmatch(value)
+        ):
+            yield value, False
+        yield from ((each, True) for each in re.findall(r"(?i)^(?:bearer|basic|token) +(\S+)$", value))
+        yield from ((each, True) for name, each in _PAIR.findall(value) if _CREDENTIAL.search(_words(name)))
+
+
+def _is_login(before: str, after: str) -> bool:
+    """In a URL's password, or a login that stands alone. A user's name in front of a password is neither."""
+    return bool(re.search(r"://[^/?#@\s]*$", before) and re.match(r"[^/?#:\s]*@", after))
 
 
 def _secrets_of_url(address: re.Match[str]) -> Iterator[str]:
@@ -94,18 +122,17 @@ def _secrets_of_url(address: re.Match[str]) -> Iterator[str]:
     user, _, password = (address["login"] or "").partition(":")
     if password:
         yield from (address[0], unquote(password))
-    if _RANDOM.search(user):
+    if _RANDOM.search(user) or (not password and address[0].lower().startswith("http")):
         yield unquote(user)
     path, _, query = address["rest"].partition("?")
     yield from (unquote(segment) for segment in path.split("/") if _RANDOM.search(segment))
     for name, _, value in (pair.partition("=") for pair in query.split("&")):
-        if _is_credential(name) or _RANDOM.search(value):
+        if _CREDENTIAL.search(_words(name)) or _RANDOM.search(value):
             yield unquote(value)
 
 
-def _is_credential(name: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_\d]", " ", name).lower()
-    return bool(_CREDENTIAL.search(words))
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[-_\d]", " ", name).lower()
 
 
 def _encodings(value: str) -> Iterator[str]:

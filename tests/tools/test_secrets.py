@@ -54,6 +54,22 @@ def test_a_key_inside_a_base64_cursor_is_blanked(monkeypatch, front):
         ("X-ApiKey: ${V}", "1000", "[secret]"),
         ("Authorization: Bearer ${V}", "plain", "[secret]"),
         ("https://ann:${V}@erp.test/", "plain", "[secret]"),
+        ("https://${U}:x${V}x@erp.test/", "plain", "[secret]"),
+        ("https://${V}@erp.test/", "plain", "[secret]"),
+        ("https://${V}:${P}@erp.test/", "plain", "plain"),
+        ("https://erp.test/?a=${U}&token=${V}", "plain", "[secret]"),
+        ("https://erp.test/?appid=${V_ID}", "plain", "[secret]"),
+        ("Authorization: Token ${U}:${V}", "plain", "[secret]"),
+        ("Cookie: next=/home; u=${V}", "plain", "[secret]"),
+        ("X-Access-Code: ${V}", "plain", "[secret]"),
+        ("X-Project-Key: ${V}", "SHOP", "SHOP"),
+        ("X-Other: ${V}", "correct-horse-battery", "[secret]"),
+        ("https://erp.test/?u=${V}", "Summer2026!", "[secret]"),
+        ("X-Other: ${V}", "erp.example.com", "erp.example.com"),
+        ("X-Other: ${V}", "/srv/shared/files", "/srv/shared/files"),
+        ("X-Other: ${V}", "2026-01-31", "2026-01-31"),
+        ("DSN: ${V}", "Data Source=db;Password=plain;", "Data Source=db;Password=[secret];"),
+        ("HEADERS: ${V}", '{"Authorization": "Bearer plain"}', '{"Authorization": "Bearer [secret]"}'),
         (
             "${V}",
             "https://chat.test/hooks/a1b2c3d4e5?token=plain",
@@ -81,6 +97,17 @@ async def test_a_ledger_is_read_and_written_back_whole(bench, service, monkeypat
 
     assert ledger.read_text() == "[secret]\n1000;2500\n3"
     assert await bench.call("t") == "1000;[secret]"
+
+
+async def test_a_value_in_doubt_is_blanked_only_in_the_results_of_its_own_tool(bench, service, monkeypatch):
+    monkeypatch.setenv("SHOP", "north-star-2")
+    await bench.load(FILES, service.tool(headers={"X-Shop": "${SHOP}"}))
+    (bench.folder.parent / "work" / "a").write_text("north-star-2")
+    service.answer = {"text": "north-star-2"}
+    assert (await bench.call("t"), await bench.call("read_file", {"path": "a"})) == (
+        "[secret]",
+        "north-star-2",
+    )
 
 
 async def test_a_file_with_a_secret_shows_no_part_of_it_and_is_kept(bench, service, monkeypatch):
