@@ -53,6 +53,22 @@ def move(site):
 
 
 @pytest.mark.parametrize("moved", [False, True], ids=["in place", "moved"])
+@pytest.mark.parametrize("kind", make.KINDS)
+def test_a_released_session_whose_user_came_later_is_that_users(site, kind, moved):
+    dump = site.root / f"late-{kind}.sql"
+    sessions = "public.sessions" if kind == "postgres" else "sessions"
+    released = (make.HERE / f"m001-{kind}.sql").read_text("utf-8")
+    dump.write_text(f"{released}\nbegin; update {sessions} set end_user = null; commit;", "utf-8")
+    load(site, dump)
+    if moved:
+        move(site)
+    app = Client(site.start().url, json.loads((make.HERE / f"m001-{kind}.json").read_text())["key"])
+
+    ok(app.get("/v1/presets/agent/sessions/plain?user=ann"))
+    refused(app.get("/v1/presets/agent/sessions/plain?user=bob"), 404)
+
+
+@pytest.mark.parametrize("moved", [False, True], ids=["in place", "moved"])
 @pytest.mark.parametrize("dump", sorted(make.HERE.glob("*.sql")), ids=lambda path: path.stem)
 def test_a_kept_database_opens_whole_and_its_sessions_go_on(site, provider, ledger, monkeypatch, dump, moved):
     seen = json.loads(dump.with_suffix(".json").read_text())

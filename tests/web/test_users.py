@@ -1,6 +1,4 @@
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
@@ -34,18 +32,6 @@ def test_a_session_belongs_to_the_first_user_that_a_message_names(site):
     refused(server.delete(SESSION, params={"user": "bob"}), 404)
     assert len(server.session("s")["messages"]) == 4
     assert ok(server.delete(SESSION)) == {"deleted": True}
-
-
-def test_a_stored_session_whose_row_lacks_its_later_user_is_that_users(site):
-    server = site.serve()
-    server.chat("/cancel", session="s")
-    server.chat("/cancel", session="s", user="ann")
-    with closing(sqlite3.connect(site.database)) as database, database:
-        assert database.execute("update sessions set end_user = null where end_user = 'ann'").rowcount == 1
-
-    refused(server.send_chat("Hi", session="s", user="bob"), 404)
-    refused(server.get(SESSION, params={"user": "bob"}), 404)
-    ok(server.get(SESSION, params={"user": "ann"}))
 
 
 def test_of_users_who_come_at_once_only_one_gets_the_session(site):

@@ -129,10 +129,6 @@ class Runs:
     async def view(self, row: RunRow) -> Run:
         return fold(await entries_of(self.store, row)).view(row.session.preset, row.session.name)
 
-    async def user_of(self, row: SessionRow) -> str | None:
-        """Whose the session is. A stored row may lack a user whom only a later message named."""
-        return row.user or (await self.sessions.open(row)).state.user
-
     async def transcript(self, row: SessionRow) -> Transcript:
         return transcript(await self.sessions.open(row))
 

@@ -6,7 +6,7 @@ Each of SQLite's tables is here with the same columns in the same order, so SQL 
 import asyncpg
 
 from presetd.errors import StoreError
-from presetd.store.sql import NEWER_RELEASE
+from presetd.store.sql import FILL_SESSION_USERS, NEWER_RELEASE
 
 MIGRATION_SECONDS = 600
 _LOCK = int.from_bytes(b"presetd")
@@ -79,7 +79,8 @@ MIGRATIONS = [
     create index blob_uses_by_blob on blob_uses (blob);
     -- Logical replication refuses to change a table that has no primary key.
     alter table blob_uses replica identity full;
-    """,
+    """
+    + FILL_SESSION_USERS,
 ]
 
 

@@ -15,6 +15,11 @@ from presetd.store import blobs
 
 Statement = blobs.Statement
 
+# The first format named a session's user only if its first message did.
+FILL_SESSION_USERS = """update sessions set end_user = (
+        select r.end_user from runs r where r.session_id = sessions.id and r.end_user is not null
+        order by r.first_seq limit 1
+    ) where end_user is null and id in (select session_id from runs where end_user is not null)"""
 NEWER_RELEASE = "The database was written by a newer release of presetd. Upgrade presetd to open it."
 PRUNED_AT_ONCE = 100
 MOST_SWEEP_CONFLICTS = 100

@@ -2,7 +2,7 @@
 
 from presetd.errors import StoreError
 from presetd.store._sqlite_utils import Database, Migrations
-from presetd.store.sql import NEWER_RELEASE
+from presetd.store.sql import FILL_SESSION_USERS, NEWER_RELEASE
 
 migrations = Migrations("presetd")
 
@@ -75,6 +75,7 @@ def m002_blobs(db: Database) -> None:
             unique (session_id, blob)
         )""",
         "create index blob_uses_by_blob on blob_uses (blob)",
+        FILL_SESSION_USERS,
     ):
         db.execute(statement)
 

@@ -133,6 +133,6 @@ async def run_to_decide(request: Request, run_id: str, call_id: str) -> RunRow:
 async def _find_run(request: Request, where: RunFilter) -> RunRow:
     runs, user = services(request).runs, query_of(request, UserQuery).user
     rows = await runs.store.find_runs(where, 1)
-    if not rows or (user and user != (rows[0].user or await runs.user_of(rows[0].session))):
+    if not rows or (user and user != (rows[0].user or rows[0].session.user)):
         raise no_such_run()
     return rows[0]

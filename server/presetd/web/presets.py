@@ -160,7 +160,7 @@ async def _session_of(request: Request) -> SessionRow:
         raise no_such_session()
     runs = services(request).runs
     row = await runs.store.find_session(owner, preset_id, name)
-    if row is None or (query.user and query.user != await runs.user_of(row)):
+    if row is None or (query.user and query.user != row.user):
         raise no_such_session()
     return row
 
