@@ -99,6 +99,7 @@ def test_connections_past_the_limit_get_a_503_but_the_probe_does_not(site):
 
     assert "(6)" in refused(server.get("/v1/presets"), 503, "too_many_connections")["message"]
     ok(server.get("/healthz"))
+    ok(others[0].get("/v1/presets"))
 
 
 def test_a_history_of_several_megabytes_reaches_the_model_whole(site, provider):

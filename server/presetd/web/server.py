@@ -4,7 +4,6 @@ import asyncio
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 
 import uvicorn
 from uvicorn.server import ServerState
@@ -46,7 +45,10 @@ class Server(uvicorn.Server):
         """uvicorn would accept a burst of connections until no file is left for the runs."""
         await super().startup([])
         protocol_class: Callable[..., asyncio.Protocol] = self.config.http_protocol_class
-        protocol = partial(protocol_class, self.config, self.server_state, {})
+
+        def protocol() -> asyncio.Protocol:
+            return protocol_class(self.config, self.server_state, self._limit.state())
+
         self._acceptors = [Acceptor(listener, protocol, self._limit.room) for listener in sockets or ()]
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
