@@ -175,6 +175,61 @@ def test_a_case_can_take_an_approval_into_its_own_hands(play, case, text, approv
     shows(play({"tools": [FILES | {"approval": approval}]}, ["-v"], **case), 0, text)
 
 
+OTHER = {"call": "write_file", "arguments": {"path": "b.md", "content": "x"}}
+BOTH = [{"calls": [WRITE, OTHER]}, DONE]
+HELD = {"tools": [FILES | {"approval": True}], "handlers": ["goal"]}
+JSON = {"outputSchema": {"type": "object"}}
+ANSWER = [{"text": '{"id": 1, "to": {"a": [1, 2], "b": 2}}'}]
+
+
+def written(**arguments):
+    return {"name": "write_file", "arguments": arguments}
+
+
+@pytest.mark.parametrize(
+    ("preset", "case", "code", "text"),
+    [
+        (None, {"expect": {"notContains": ["8"]}}, 0, "ok"),
+        (None, {"expect": {"notContains": ["7"]}}, 1, 'expected no "7"'),
+        (None, {"expect": {"calls": ["write_file", written(path="a.md")]}}, 0, "ok"),
+        (None, {"expect": {"calls": [written(path="a.md")] * 2}}, 1, '{"path":"b.md"'),
+        (None, {"expect": {"waitsFor": ["write_file"]}}, 1, "no call waited"),
+        (HELD, {"expect": {"waitsFor": ["write_file"]}}, 0, "ok"),
+        (HELD, {"autoApprove": False}, 1, "actual waiting"),
+        (HELD, {"messages": ["Go.", "/deny"], "expect": {"calls": ["write_file"]}}, 1, "(denied)"),
+        (HELD, {"messages": ["Go.", "/goal status", "/deny Why"]}, 0, "Reason: Why"),
+        (HELD, {"messages": ["Go.", {"do": "deny", "call": "write_file"}]}, 0, "stand-in Done."),
+        (None, {"messages": ["Go.", "/deny"]}, 1, "no call waits for approval"),
+        (None, {"messages": ["Go.", {"do": "cancel", "duringReply": 3}]}, 1, "no run was at that point"),
+        (None, {"results": {"write_file": {"each": [{"a": 1}, {"fails": "Full."}]}}}, 0, "failed Full."),
+        (None, {"results": {"write_file": {"each": ["one"]}}}, 1, "result 2 is missing"),
+        (None, {"results": {"write_file": {"fails": "x"}}}, 0, 'stand-in {"fails":"x"}'),
+        (JSON, {"replies": ANSWER, "expect": {"output": {"to": {"a": [1, 2]}}}}, 0, "ok"),
+        (JSON, {"replies": ANSWER, "expect": {"output": {"id": True}}}, 1, 'expected {"id":true}'),
+        (None, {"replies": ANSWER, "expect": {"output": {"id": 1}}}, 1, "actual no output"),
+        (None, {"attachments": ["gone.pdf"]}, 1, "`gone.pdf` is not a file inside the presets folder"),
+    ],
+)
+def test_each_key_of_a_case_can_pass_and_fail(play, preset, case, code, text):
+    shows(play(preset, ["-v"], **{"replies": BOTH} | case), code, text)
+
+
+def test_a_command_that_needs_a_free_session_has_the_earlier_call_approved(play):
+    case = {"messages": ["Go.", "/goal start File.", "/deny"], "replies": [WRITE, DONE, OTHER, DONE, DONE]}
+    shows(play(HELD, ["-v"], **case), 0, "stand-in Done.", "denied A person")
+
+
+def test_attachments_go_with_the_first_message_that_is_no_command(site, play, provider):
+    (site.folder / "a.csv").write_bytes("Größe;1".encode("utf-16"))
+    provider.script(say("Read."))
+    files = ["a.csv", {"name": "b.txt", "text": "Inline."}]
+    shows(
+        play(None, ["-v"], messages=["/new", "Read it."], attachments=files), 0, "attached a.csv (text/csv)"
+    )
+    sent = json.dumps(provider.requests[0], ensure_ascii=False)
+    assert "Größe;1" in sent and "Inline." in sent
+
+
 def test_without_replies_the_real_model_answers(site, play, provider):
     provider.script(call("write_file", WRITE["arguments"]), say("Filed as 7."))
     preset = {"systemPrompt": "{{ user }} of {{ team }}", "variables": {"team": ""}}

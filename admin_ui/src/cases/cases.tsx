@@ -49,7 +49,7 @@ function useOutcomes(draft: Draft, source: string) {
 }
 
 function Loaded({ draft, saved, reload }: { draft: Draft; saved: CaseFile; reload: () => Promise<void> }) {
-  const [edit, setEdit] = useEdit(draft.id), typed = (edit ?? saved).source, source = useSettled(typed);
+  const edit = useEdit(draft.id), typed = (edit ?? saved).source, source = useSettled(typed);
   const check = useLoad(() => api.post<Checked>(`${casesPath(draft.id)}/check`, { source }), [source]);
   const last = useRef<Checked>(null), checked = last.current = check.data ?? last.current;
   const { outcomes, run, busy, error } = useOutcomes(draft, source);
@@ -89,7 +89,7 @@ function Loaded({ draft, saved, reload }: { draft: Draft; saved: CaseFile; reloa
         </ul>
       )}
       <ProblemList problems={problems} />
-      <FileEditor id={draft.id} {...{ saved, edit, setEdit, reload }} broken={problems.some(isError)} />
+      <FileEditor id={draft.id} {...{ saved, edit, reload }} broken={problems.some(isError)} />
     </div>
   );
 }

@@ -1,31 +1,44 @@
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { api } from "../api.ts";
 import { Button } from "../components/button.tsx";
-import { ErrorNotice } from "../components/states.tsx";
+import { ErrorNotice, Notice } from "../components/states.tsx";
 import { toast } from "../components/toast.tsx";
 import { useAction } from "../hooks.ts";
+import { Diff } from "../presets/diff.tsx";
 import { download } from "../presets/download.ts";
 import type { File } from "../presets/shapes.ts";
 import { useSession } from "../session.tsx";
-import { type CaseFile, casesPath } from "./shapes.ts";
+import { caseEvents, type CaseFile, casesPath } from "./shapes.ts";
+
+const editKey = (id: string) => `presetd.cases.${id}`;
 
 /** The test file's unsaved text, which outlasts a change of view and a reload. */
-export function useEdit(id: string) {
-  const key = `presetd.cases.${id}`;
-  const [edit, setEdit] = useState<File | null>(() => JSON.parse(sessionStorage.getItem(key) ?? "null"));
-  return [
-    edit,
-    (file: File | null) => (setEdit(file), sessionStorage.setItem(key, JSON.stringify(file))),
-  ] as const;
+export const editOf = (id: string): File | null => JSON.parse(sessionStorage.getItem(editKey(id)) ?? "null");
+
+export function keepEdit(id: string, edit: File | null) {
+  sessionStorage.setItem(editKey(id), JSON.stringify(edit));
+  caseEvents.dispatchEvent(new Event("edited"));
 }
 
-/** A read-only server offers the file as a download. */
+export function useEdit(id: string) {
+  const [edit, setEdit] = useState(() => editOf(id));
+  useEffect(() => {
+    const read = () => setEdit(editOf(id));
+    read();
+    caseEvents.addEventListener("edited", read);
+    return () => caseEvents.removeEventListener("edited", read);
+  }, [id]);
+  return edit;
+}
+
+/** `save` gives the file as it was saved. A read-only server offers a download instead. */
 export function useSaving(id: string) {
   const { read_only } = useSession();
   const save = async ({ file, source, base }: CaseFile) => {
-    if (read_only) return download(file, source);
-    await api.put(casesPath(id), { source, base });
+    if (read_only) return void download(file, source);
+    const saved = await api.put<CaseFile>(casesPath(id), { source, base });
     toast(`Saved ${file}.`);
+    return saved;
   };
   return { read_only, save };
 }
@@ -35,16 +48,18 @@ interface Props {
   saved: CaseFile;
   edit: File | null;
   broken: boolean;
-  setEdit: (file: File | null) => void;
   reload: () => Promise<void>;
 }
 
-export function FileEditor({ id, saved, edit, broken, setEdit, reload }: Props) {
+export function FileEditor({ id, saved, edit, broken, reload }: Props) {
   const { read_only, save } = useSaving(id), { source, base } = edit ?? saved;
-  const saving = useAction(async () => {
-    await save({ ...saved, source, base });
-    if (!read_only) await reload().then(() => setEdit(null));
+  const setEdit = (file: File | null) => keepEdit(id, file);
+  const saving = useAction(async (over: File["base"]) => {
+    const written = await save({ ...saved, source, base: over }).finally(reload), now = editOf(id);
+    // What was typed during the save stays unsaved.
+    if (written && now) setEdit(now.source === source ? null : { source: now.source, base: written.base });
   });
+  const stale = base !== saved.base && !saving.busy;
   // A textarea knows one kind of line end.
   const type = (text: string) =>
     setEdit({ source: source.includes("\r\n") ? text.replaceAll("\n", "\r\n") : text, base });
@@ -63,10 +78,23 @@ export function FileEditor({ id, saved, edit, broken, setEdit, reload }: Props) 
           value={source.replaceAll("\r\n", "\n")}
           onInput={(event) => type(event.currentTarget.value)}
         />
-        <ErrorNotice error={edit && saving.error} />
+        {stale && (
+          <>
+            <Notice tone="warning">
+              The file has changed since you began to edit it. Saving your text would make the changes below,
+              so first copy into it what should stay.
+            </Notice>
+            <Diff from={saved.source} to={source} />
+          </>
+        )}
+        <ErrorNotice error={edit && !stale && saving.error} />
         <div class="row">
-          <Button busy={saving.busy} disabled={!edit || broken} onClick={saving.run}>
-            {read_only ? "Download the cases" : "Save the cases"}
+          <Button
+            busy={saving.busy}
+            disabled={!edit || broken}
+            onClick={(event) => event.detail < 2 && saving.run(saved.base)}
+          >
+            {read_only ? "Download the cases" : stale ? "Replace the file with my text" : "Save the cases"}
           </Button>
           {edit && <Button kind="quiet" onClick={() => setEdit(null)}>Discard the changes</Button>}
         </div>

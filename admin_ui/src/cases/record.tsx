@@ -1,14 +1,14 @@
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { FlaskConical } from "lucide-preact";
 import { api } from "../api.ts";
 import { Button, IconButton } from "../components/button.tsx";
 import { Dialog } from "../components/dialog.tsx";
 import { Field } from "../components/field.tsx";
-import { ErrorNotice } from "../components/states.tsx";
-import { useAction } from "../hooks.ts";
+import { ErrorNotice, Loading, Notice } from "../components/states.tsx";
+import { useAction, useLoad } from "../hooks.ts";
 import { useSession } from "../session.tsx";
-import { useSaving } from "./file.tsx";
-import { caseEvents, type CaseFile, casesPath } from "./shapes.ts";
+import { editOf, keepEdit, useSaving } from "./file.tsx";
+import { caseEvents, casesPath, type Recorded } from "./shapes.ts";
 
 interface Props {
   presetId: string;
@@ -29,14 +29,37 @@ export function SaveAsCase(props: Props) {
 
 function RecordDialog({ presetId, session, onClose }: Props & { onClose: () => void }) {
   const [name, setName] = useState(""), [scripted, setScripted] = useState(true);
-  const { read_only, save } = useSaving(presetId);
+  const { read_only, save } = useSaving(presetId), path = `${casesPath(presetId)}/record`;
+  const check = useLoad(() => api.post<{ warnings: string[] }>(`${path}/check`, { session }), [
+    path,
+    session,
+  ]);
+  const field = useRef<HTMLInputElement>(null);
+  useEffect(() => field.current?.focus(), [check.data]);
   const saving = useAction(async () => {
-    const body = { session, name: name.trim(), scripted };
-    const file = await api.post<CaseFile & { addition: string }>(`${casesPath(presetId)}/record`, body);
-    await save({ ...file, source: file.source + file.addition });
+    const edit = editOf(presetId);
+    const file = await api.post<Recorded>(path, {
+      session,
+      name: name.trim(),
+      scripted,
+      unsaved: edit?.source,
+    });
+    const saved = await save({ ...file, source: file.source + file.addition });
+    // The unsaved text gets the case too, or saving that text would take the case out again.
+    if (edit) {
+      const base = saved && edit.base === file.base ? saved.base : edit.base;
+      keepEdit(presetId, { source: edit.source + file.unsaved_addition, base });
+    }
     caseEvents.dispatchEvent(new Event("saved"));
     onClose();
   });
+  if (!check.data) {
+    return (
+      <Dialog title="Save as a case" onClose={onClose}>
+        {check.error ? <ErrorNotice error={check.error} /> : <Loading label="Playing the chat again…" />}
+      </Dialog>
+    );
+  }
   return (
     <Dialog
       title="Save as a case"
@@ -49,11 +72,15 @@ function RecordDialog({ presetId, session, onClose }: Props & { onClose: () => v
       }
     >
       <p>
-        This chat's messages and tool results go into the preset's test file. The case expects the same tools
-        to be called, and you can edit it under Tests.
+        This chat's messages, attachments, decisions and tool results go into the preset's test file. The case
+        expects the same calls and approvals, and you can edit it under Tests.
       </p>
+      {check.data.warnings.map((warning) => <Notice key={warning} tone="warning">{warning}</Notice>)}
+      {editOf(presetId) && (
+        <Notice>Your unsaved edits to the test file stay unsaved, and get this case too.</Notice>
+      )}
       <Field label="Name">
-        <input autofocus value={name} onInput={(event) => setName(event.currentTarget.value)} />
+        <input ref={field} value={name} onInput={(event) => setName(event.currentTarget.value)} />
       </Field>
       <label class="row">
         <input type="checkbox" checked={scripted} onChange={() => setScripted(!scripted)} />

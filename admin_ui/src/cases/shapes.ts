@@ -5,6 +5,10 @@ import { type File, presetPath, type Problem } from "../presets/shapes.ts";
 export interface CaseFile extends File {
   file: string;
 }
+export interface Recorded extends CaseFile {
+  addition: string;
+  unsaved_addition: string | null;
+}
 export interface Checked {
   cases: { name: string; scripted: boolean }[];
   problems: Problem[];
@@ -17,5 +21,5 @@ export interface Outcome {
 
 export const casesPath = (id: string) => `${presetPath(id)}/cases`;
 
-/** Fires "saved" when this page has added a case to a file. */
+/** Fires "saved" when this page has added a case to a file, and "edited" when its unsaved text changes. */
 export const caseEvents = new EventTarget();

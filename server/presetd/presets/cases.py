@@ -1,13 +1,14 @@
 """`ID.test.yaml`: a preset's test cases, as they are written and as they are checked."""
 
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from presetd.presets.decoding import decode
 from presetd.presets.document import read_any
-from presetd.presets.nodes import Node, Problems
+from presetd.presets.nodes import KeyPath, Node, Problems
 from presetd.presets.preset import Preset
 from presetd.presets.problems import Problem, errors, quoted, suggestion
 from presetd.presets.shared import contained
@@ -18,6 +19,9 @@ from presetd.tools.registry import REGISTRY
 Arguments = Annotated[
     dict[str, Any] | str, Meta(description="The call's arguments. Text is passed on as it is, JSON or not.")
 ]
+CallId = Annotated[str, Meta(description="The call's id, whose length counts toward the context window.")]
+# The keys that make an item of `each` something other than a result.
+FAILS, UNKNOWN = "fails", "unknown"
 
 
 class ScriptedCall(Settings, kw_only=True, frozen=True):
@@ -25,6 +29,7 @@ class ScriptedCall(Settings, kw_only=True, frozen=True):
 
     call: Annotated[str, Meta(description="The tool's name, as the model sees it.")]
     arguments: Arguments = {}
+    id: CallId = ""
 
 
 class ScriptedReply(Settings, kw_only=True, frozen=True):
@@ -33,10 +38,104 @@ class ScriptedReply(Settings, kw_only=True, frozen=True):
     text: Annotated[str, Meta(description="What it says.")] = ""
     call: Annotated[str, Meta(description="The tool that it calls.")] = ""
     arguments: Arguments = {}
+    id: CallId = ""
     calls: Annotated[list[ScriptedCall], Meta(description="Several calls at once, in place of `call`.")] = []
+    finish: (
+        Annotated[
+            Literal["stop", "max_tokens", "content_filter", "error", "context_overflow"],
+            Meta(description="How it ends. With the last two, the request fails."),
+        ]
+        | None
+    ) = None
+    tokens: (
+        Annotated[
+            int, Meta(ge=1, description="Input plus output, for budgets and compaction. Else estimated.")
+        ]
+        | None
+    ) = None
 
     def all_calls(self) -> list[ScriptedCall]:
-        return [ScriptedCall(call=self.call, arguments=self.arguments)] if self.call else self.calls
+        return (
+            [ScriptedCall(call=self.call, arguments=self.arguments, id=self.id)] if self.call else self.calls
+        )
+
+    def fault(self) -> str | None:
+        if self.call and self.calls:
+            return "A reply takes `call` or `calls`, not both."
+        if (self.arguments or self.id) and not self.call:
+            return "`arguments` and `id` belong to a call. Add `call: TOOL` beside them."
+        if not (self.text or self.all_calls() or self.finish):
+            return "A reply needs `text`, or `call` with a tool's name."
+        return None
+
+
+class InlineFile(Settings, kw_only=True, frozen=True):
+    """An attachment whose content stands in the test file."""
+
+    name: Annotated[str, Meta(description="The file's name.")] = ""
+    media_type: Annotated[str, Meta(description="Its type. By default the content decides.")] = ""
+    text: Annotated[str, Meta(description="Its content, as text.")] = ""
+    data: Annotated[str, Meta(description="Its content in base64, in place of `text`.")] = ""
+
+
+class Step(Settings, kw_only=True, frozen=True):
+    """A message with more than text, or something else that a person does."""
+
+    text: Annotated[str, Meta(description="The message.")] = ""
+    attachments: Annotated[
+        list[str | InlineFile], Meta(description="Its files: paths in the presets folder, or their content.")
+    ] = []
+    variables: Annotated[dict[str, str], Meta(description="Values that hold from this message on.")] = {}
+    user: Annotated[str, Meta(description="The end user, if this message is the first to name one.")] = ""
+    do: (
+        Annotated[
+            Literal["approve", "deny", "retry", "succeeded", "failed", "cancel"],
+            Meta(description="In place of a message: decide `call`, or `cancel` or `retry` the run."),
+        ]
+        | None
+    ) = None
+    call: Annotated[str, Meta(description="The tool whose waiting call is decided.")] = ""
+    nth: Annotated[int, Meta(ge=1, description="Which of that tool's waiting calls.")] = 1
+    reason: Annotated[str, Meta(description="The decision's reason.")] = ""
+    result: Annotated[Any, Meta(description="What a call that `succeeded` or `failed` answered.")] = None
+    during_reply: (
+        Annotated[int, Meta(ge=1, description="It happens while the model writes this reply of the chat.")]
+        | None
+    ) = None
+    during_call: (
+        Annotated[int, Meta(ge=1, description="It happens while this tool call of the chat runs.")] | None
+    ) = None
+
+    def fault(self) -> str | None:
+        if self.during_reply and self.during_call:
+            return "Give `duringReply` or `duringCall`, not both."
+        if self.do and (self.text or self.attachments or self.variables or self.user):
+            return "`do` stands in place of a message. Make the message an item of its own."
+        if not (self.do or self.text or self.attachments):
+            return "An item of `messages` needs `text`, `attachments` or `do`."
+        if self.call and self.do in (None, "cancel"):
+            return "`call` needs a decision beside it, such as `do: approve`."
+        if not self.call and self.do not in (None, "cancel", "retry"):
+            return f"`do: {self.do}` needs `call: TOOL` beside it."
+        if not self.call and (self.reason or self.nth > 1):
+            return "`reason` and `nth` belong to a decision. Add `do` and `call` beside them."
+        if self.result is not None and self.do not in ("succeeded", "failed"):
+            return "`result` belongs to `do: succeeded` or `do: failed`."
+        return None
+
+
+class ExpectedCall(Settings, kw_only=True, frozen=True):
+    """A call that must be among those of the chat."""
+
+    name: Annotated[str, Meta(description="The tool.")]
+    arguments: Annotated[dict[str, Any], Meta(description="A part of its arguments.")] = {}
+    status: (
+        Annotated[
+            Literal["succeeded", "failed", "denied", "skipped", "pending", "unknown"],
+            Meta(description="How it ended. By default a failed, denied or skipped call doesn't count."),
+        ]
+        | None
+    ) = None
 
 
 class Expect(Settings, kw_only=True, frozen=True):
@@ -47,23 +146,42 @@ class Expect(Settings, kw_only=True, frozen=True):
         Meta(description="The status of the last run."),
     ] = "completed"
     calls: Annotated[
-        list[str],
-        Meta(description="Tools that were called, in any order. A failed or skipped call doesn't count."),
+        list[str | ExpectedCall],
+        Meta(description="Calls that were made, in any order. Failed, denied and skipped ones don't count."),
     ] = []
     never_calls: Annotated[list[str], Meta(description="Tools that the model never asked for.")] = []
+    waits_for: Annotated[list[str], Meta(description="Tools whose calls had to wait for a person.")] = []
     contains: Annotated[list[str], Meta(description="Texts that the last answer holds, case included.")] = []
+    not_contains: Annotated[list[str], Meta(description="Texts that the last answer doesn't hold.")] = []
+    output: Annotated[Any, Meta(description="A part of the last run's JSON `output`.")] = None
     judge: Annotated[str, Meta(description="Criteria that the preset's real model holds the answer to.")] = ""
+
+    def all_calls(self) -> list[ExpectedCall]:
+        return [ExpectedCall(name=each) if isinstance(each, str) else each for each in self.calls]
 
 
 class Case(Settings, kw_only=True, frozen=True):
     """One conversation, and what must come of it."""
 
     name: Annotated[str, Meta(description="What the case shows. `presetd test -k` matches it.")]
-    messages: Annotated[list[str], Meta(min_length=1, description="What the user sends, in order.")]
+    messages: Annotated[
+        list[str | Step], Meta(min_length=1, description="What the user sends or does, in order.")
+    ]
+    attachments: Annotated[
+        list[str | InlineFile],
+        Meta(description="The first message's files: paths in the presets folder, or their content."),
+    ] = []
     user: Annotated[str, Meta(description="The end user, as an app would name them.")] | None = None
     variables: Annotated[dict[str, str], Meta(description="Values for the preset's variables.")] = {}
+    auto_approve: Annotated[
+        bool, Meta(description="Whether a waiting call that `messages` doesn't decide is approved.")
+    ] = True
     results: Annotated[
-        dict[str, Any], Meta(description="What these tools answer instead of running: text, or data as JSON.")
+        dict[str, Any],
+        Meta(
+            description="What these tools answer instead of running: text, data as JSON, "
+            "or a list under `each`, one for each call."
+        ),
     ] = {}
     replies: (
         Annotated[
@@ -73,17 +191,36 @@ class Case(Settings, kw_only=True, frozen=True):
     ) = None
     expect: Expect = Expect()
 
+    def steps(self) -> list[Step]:
+        return [Step(text=each) if isinstance(each, str) else each for each in self.messages]
+
     def findings(self) -> Iterator[Finding]:
         for index, reply in enumerate(self.replies or ()):
-            if reply.call and reply.calls:
-                message = "A reply takes `call` or `calls`, not both."
-            elif reply.arguments and not reply.call:
-                message = "`arguments` belong to a call. Add `call: TOOL` beside them."
-            elif not (reply.text or reply.all_calls()):
-                message = "A reply needs `text`, or `call` with a tool's name."
-            else:
-                continue
-            yield Finding(("replies", index), "invalid-value", message)
+            if fault := reply.fault():
+                yield Finding(("replies", index), "invalid-value", fault)
+        yield from _file_findings((), self.attachments)
+        for index, step in enumerate(self.messages):
+            if isinstance(step, Step):
+                yield from _file_findings(("messages", index), step.attachments)
+                if fault := step.fault():
+                    yield Finding(("messages", index), "invalid-value", fault)
+
+
+def each_of(result: Any) -> list[Any] | None:
+    """The list of a value of `results` that has one for each call."""
+    is_list = isinstance(result, dict) and list(result) == ["each"] and isinstance(result["each"], list)
+    return result["each"] if is_list else None
+
+
+def _file_findings(path: KeyPath, files: list[str | InlineFile]) -> Iterator[Finding]:
+    for index, file in enumerate(files):
+        if isinstance(file, InlineFile) and bool(file.text) == bool(file.data):
+            message = "An attachment takes either `text` or `data`. For a file, write only its path."
+        elif isinstance(file, str) and (PurePath(file).is_absolute() or ".." in PurePath(file).parts):
+            message = "An attachment's path is relative to the presets folder, and stays inside it."
+        else:
+            continue
+        yield Finding((*path, "attachments", index), "invalid-value", message)
 
 
 class CaseFile(Struct, frozen=True):
@@ -127,17 +264,25 @@ def _items(source: bytes | OSError, problems: Problems) -> list[Node]:
 
 def _misfits(case: Case, preset: Preset) -> Iterator[Finding]:
     """Warnings, so that a change to the preset fails the cases that it concerns and no others."""
-    for name in case.variables:
-        if name not in preset.variables:
+    steps = list(enumerate(case.steps()))
+    given: list[tuple[KeyPath, dict[str, str]]] = [((), case.variables)]
+    given += ((("messages", index), step.variables) for index, step in steps)
+    for path, variables in given:
+        for name in variables.keys() - preset.variables.keys():
             message = f"The preset has no variable {quoted(name)}.{suggestion(name, preset.variables)}"
-            yield Finding(("variables", name), "unknown-key", message, "warning")
+            yield Finding((*path, "variables", name), "unknown-key", message, "warning")
     if not all(source.entry.known_in_advance for source in preset.tools):
         return
     written = [name for source in preset.tools for name in source.names() if name != REGISTRY]
     own = {tool.name for handler in preset.handlers for tool in handler.tools}
     known = {*written, *legal_names(written, {REGISTRY, *own}), *own, *([REGISTRY] * preset.lazy)}
-    named: list[tuple[tuple[str | int, ...], str]] = [(("results", name), name) for name in case.results]
-    for key, names in (("calls", case.expect.calls), ("neverCalls", case.expect.never_calls)):
+    named: list[tuple[KeyPath, str]] = [(("results", name), name) for name in case.results]
+    named += ((("messages", index, "call"), step.call) for index, step in steps if step.call)
+    expect = case.expect
+    for index, call in enumerate(expect.all_calls()):
+        if call.status not in ("failed", "skipped"):  # a model may ask for a tool that doesn't exist
+            named.append((("expect", "calls", index), call.name))
+    for key, names in (("neverCalls", expect.never_calls), ("waitsFor", expect.waits_for)):
         named += ((("expect", key, index), name) for index, name in enumerate(names))
     for path, name in named:
         if name not in known:

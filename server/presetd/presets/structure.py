@@ -50,6 +50,8 @@ def report(kind: type, root: Node, problems: Problems) -> set[KeyPath]:
             known = schema.get("properties", {})
             for key in (key for key in node.value if key not in known):
                 message = f"There is no key {quoted(key)} here.{problems.suggest(key, known)}"
+                if len(node.value) == 1 and _takes_text(error.parent):
+                    message += " Put text that holds `: ` in quotes."
                 if key in pasted_mcp.KEYS:
                     message = pasted_mcp.advice(node.value[key].data(), problems.file) or message
                 problems.add(node.value[key].key_at or node.at, "unknown-key", message)
@@ -71,6 +73,10 @@ def _causes(errors: Iterable[ValidationError]) -> Iterator[ValidationError]:
         unfit = {e.relative_schema_path[0] for e in members if _is_mismatch(e) and not e.relative_path}
         inner = [e for e in members if e.relative_schema_path[0] not in unfit]
         yield from _causes(inner) if inner else [error]
+
+
+def _takes_text(union: Any) -> bool:
+    return union is not None and any(member.get("type") == "string" for member in union.validator_value)
 
 
 def _is_mismatch(error: ValidationError) -> bool:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.client import ok, refused
-from tests.support.provider import call, calls, error, say
+from tests.support.provider import call, calls, say
 from tests.support.repository import commit_all, git
 
 PRESET = "/admin/api/presets/agent"
@@ -60,10 +60,11 @@ def test_a_saved_conversation_passes_as_a_case(site, server, provider, before):
     assert "replies" not in ok(record(server, scripted=False))["addition"]
 
 
-def test_a_chat_that_cannot_be_played_again_is_refused(server, provider):
+def test_a_chat_that_cannot_be_played_again_is_refused(site, server):
     refused(record(server), 409, "nothing_to_save")
-    provider.script(error(400))
-    server.chat("hi", session="s", status=502)
+    site.models(default={"apiKey": "${NO_SUCH_KEY}"})
+    server.reload()
+    assert server.send_chat("hi", session="s").status_code >= 500
     refused(record(server), 409, "not_replayable")
 
 

@@ -8,29 +8,32 @@ from tempfile import TemporaryDirectory
 
 from aiohttp import ClientSession
 
-from presetd.contracts.store import Key, RunFilter, Store
-from presetd.errors import Refusal
+from presetd.contracts.store import Store
 from presetd.handlers.finish_check import judge_request, read_verdict
-from presetd.ids import new_id
-from presetd.messages import UserMessage
 from presetd.presets.cases import Case
 from presetd.presets.catalogue import Catalogue
 from presetd.presets.preset import Preset
 from presetd.presets.problems import quoted, suggestion
 from presetd.runs.agent import Agent
-from presetd.runs.cases.outcome import Failure, Line, Outcome, expect_failures, script_failures, transcript
+from presetd.runs.cases.chat import chat_of
+from presetd.runs.cases.outcome import (
+    Failure,
+    Line,
+    Outcome,
+    expect_failures,
+    result_failures,
+    script_failures,
+    transcript,
+)
+from presetd.runs.cases.player import KEY, Player
 from presetd.runs.cases.stand_ins import CaseAgent, Judge, OneAgent
-from presetd.runs.commands import parse
 from presetd.runs.http import open_http
 from presetd.runs.opening import Ask
 from presetd.runs.service import Runs
 from presetd.runs.timeline import timelines
 from presetd.store import open_store
 from presetd.tools.entry import Site
-from presetd.views import Call, DecisionBody, Run
-
-OWNER = "test"
-_KEY = Key(OWNER, OWNER, "admin", None, 0)
+from presetd.views import Call
 
 
 class Bench:
@@ -39,23 +42,27 @@ class Bench:
         self.agent = CaseAgent(preset, site, http)
 
     async def run(self, case: Case) -> Outcome:
-        began, agent, session = time.monotonic(), self.agent, new_id("case")
+        began, agent = time.monotonic(), self.agent
         await agent.load()
         agent.take(case)
         if failures := list(self._unknown_results(case)):
             return Outcome(case.name, failures, [], time.monotonic() - began)
         async with self._runs(agent) as runs:
-            last, failures = await self._converse(runs, case, session)
-            row = await self._store.find_session(OWNER, self._preset.id, session)
-            told = timelines(row, (await runs.sessions.open(row)).entries) if row else []
+            player = Player(runs, agent, case, self._site.folder)
+            broke_off, log = await player.play(), agent.pace.log
+        entries = list(log.entries) if log else []
+        told = timelines(log.row, entries) if log else []
         lines = list(transcript([step for run in told for step in run.steps], agent.stood_in))
-        calls = [call for run in told for call in run.run.tool_calls]
-        if not failures or (agent.script and agent.script.asked > len(agent.script.replies)):
-            failures = [*script_failures(agent.script), *failures]
-        if last:
-            failures += expect_failures(case.expect, last, calls, agent.toolbox.legal)
-        if last and case.expect.judge and not failures:
-            passed, reason = await self._judge(case, calls, last.text)
+        failures = list(result_failures(agent.ran_out))
+        if not broke_off or (agent.script and agent.script.asked > len(agent.script.replies)):
+            failures += script_failures(agent.script)
+        if broke_off:
+            failures.append(broke_off)
+        else:
+            chat = chat_of(entries)
+            failures += expect_failures(case.expect, chat, agent.toolbox.legal)
+        if case.expect.judge and not failures:
+            passed, reason = await self._judge(case, player.requests(), chat.calls, chat.last.text)
             lines.append(Line("judge", reason))
             failures += [] if passed else [Failure("judge", case.expect.judge, reason)]
         blank = agent.secrets.blank
@@ -90,47 +97,15 @@ class Bench:
                 actual = " ".join([f"The preset has none.{suggestion(name, known)}", *toolbox.notes])
                 yield Failure("results", f"a tool {quoted(name)}", actual)
 
-    async def _converse(self, runs: Runs, case: Case, session: str) -> tuple[Run | None, list[Failure]]:
-        """The last run, or why the conversation broke off."""
-        run = None
-        for number, message in enumerate(case.messages, 1):
-            following = case.messages[number : number + 1]
-            ask = Ask(
-                owner=OWNER,
-                messages=[UserMessage(message)],
-                session=session,
-                user=case.user,
-                variables=case.variables,
-                draft=True,  # there is no catalogue to look the preset up in
-            )
-            try:
-                run = await (await runs.chat(self._preset, ask, _KEY)).result()
-                if not (self._decides(following[0]) if following else case.expect.status == "waiting"):
-                    run = await self._approve(runs, run)
-            except Refusal as refusal:
-                return None, [Failure("messages", f"message {number} is taken", str(refusal))]
-            if run.error and following:
-                return None, [Failure("messages", f"message {number} is answered", run.error.message)]
-        return run, []
-
-    def _decides(self, message: str) -> bool:
-        command = parse(message, self._preset)
-        return command is not None and command.word in ("approve", "deny", "cancel")
-
-    async def _approve(self, runs: Runs, run: Run) -> Run:
-        while run.stop_reason == "approval":
-            (row,) = await self._store.find_runs(RunFilter(id=run.id), 1)
-            call = (await runs.sessions.open(row.session)).state.runs[run.id].awaited_calls()[0]
-            run = await (await runs.decide(row, DecisionBody(call.id, "approve"), _KEY)).result()
-        return run
-
-    async def _judge(self, case: Case, calls: list[Call], answer: str) -> tuple[bool, str]:
-        *earlier, request = [text for text in case.messages if not self._decides(text)] or [""]
+    async def _judge(
+        self, case: Case, requests: list[str], calls: list[Call], answer: str
+    ) -> tuple[bool, str]:
+        *earlier, request = requests or [""]
         question = judge_request(request, case.expect.judge, calls, answer, earlier)
         judge = Judge(self._preset, self._site, self._http, question)
         async with self._runs(judge) as runs:
-            ask = Ask(owner=OWNER, messages=question.messages, plain=True)
-            run = await (await runs.chat(judge.preset, ask, _KEY)).result()
+            ask = Ask(owner=KEY.name, messages=question.messages, plain=True)
+            run = await (await runs.chat(judge.preset, ask, KEY)).result()
         if run.error:
             return False, f"No verdict, as the judge failed. {run.error.message}"
         verdict = read_verdict(run.text)

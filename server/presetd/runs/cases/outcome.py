@@ -2,14 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from presetd.presets.cases import Expect
+from presetd.presets.cases import Expect, ExpectedCall
 from presetd.runs import timeline
+from presetd.runs.cases.chat import Chat
 from presetd.runs.cases.stand_ins import Script
 from presetd.texts import as_text, counted
-from presetd.views import Call, Run
+from presetd.views import Call
+
+_NOT_MADE = ("failed", "denied", "skipped")
 
 
 class Failure(Struct, frozen=True):
@@ -43,23 +48,79 @@ def script_failures(script: Script | None) -> Iterator[Failure]:
         yield Failure("replies", expected, f"reply {script.asked + 1} is unused: {said}")
 
 
-def expect_failures(
-    expect: Expect, last: Run, calls: list[Call], names: Mapping[str, str]
-) -> Iterator[Failure]:
+def result_failures(ran_out: Mapping[str, int]) -> Iterator[Failure]:
+    for name, count in ran_out.items():
+        expected = f"{name} is called {counted(count, 'time')} at most, once for each result"
+        yield Failure("results", expected, f"result {count + 1} is missing")
+
+
+def expect_failures(expect: Expect, chat: Chat, names: Mapping[str, str]) -> Iterator[Failure]:
     """`names` gives the model's name for a tool that the files call otherwise."""
+    last, calls = chat.last, chat.calls
     if last.status != expect.status:
         why = last.error.message if last.error else " ".join(last.notes[-1:])
         yield Failure("status", expect.status, f"{last.status} ({last.stop_reason}). {why}".strip())
-    made = ", ".join(c.name if c.status == "succeeded" else f"{c.name} ({c.status})" for c in calls)
-    made_well = Counter(call.name for call in calls if call.status not in ("failed", "skipped"))
-    if Counter(names.get(name, name) for name in expect.calls) - made_well:
-        yield Failure("calls", ", ".join(expect.calls), made or "no calls")
+    wanted = [replace(each, name=names.get(each.name, each.name)) for each in expect.all_calls()]
+    detailed = {each.name for each in wanted if each.arguments}
+    made = ", ".join(_named(c.name, c.arguments if c.name in detailed else None, c.status) for c in calls)
+    if not _each_has_a_call(wanted, calls):
+        listed = ", ".join(_named(each.name, each.arguments, each.status) for each in expect.all_calls())
+        yield Failure("calls", listed, made or "no calls")
     for name in expect.never_calls:
         if any(call.name == names.get(name, name) for call in calls):
             yield Failure("neverCalls", f"no call of {name}", made)
+    waited = [call.name for call in chat.waited]
+    if Counter(names.get(name, name) for name in expect.waits_for) - Counter(waited):
+        yield Failure("waitsFor", ", ".join(expect.waits_for), ", ".join(waited) or "no call waited")
     for text in expect.contains:
         if text not in last.text:
             yield Failure("contains", _quoted(text), _quoted(last.text))
+    for text in expect.not_contains:
+        if text in last.text:
+            yield Failure("notContains", f"no {_quoted(text)}", _quoted(last.text))
+    if expect.output is not None and not _is_part(expect.output, last.output):
+        none = "no output, which only an answer that fits the preset's `outputSchema` has"
+        yield Failure("output", as_text(expect.output), none if last.output is None else as_text(last.output))
+
+
+def _named(name: str, arguments: Any, status: str | None) -> str:
+    ending = "" if status in (None, "succeeded") else f"({status})"
+    return " ".join(filter(None, [name, as_text(arguments or None), ending]))
+
+
+def _each_has_a_call(wanted: list[ExpectedCall], calls: list[Call]) -> bool:
+    """No call counts twice. An entry gives its call up to a later one if another call fits it too."""
+    fitting = [[index for index, call in enumerate(calls) if _fits(each, call)] for each in wanted]
+    taken: dict[int, int] = {}  # by call, the entry that has it
+
+    def place(entry: int, tried: set[int]) -> bool:
+        untried = [call for call in fitting[entry] if call not in tried]
+        tried.update(untried)
+        for call in sorted(untried, key=taken.__contains__):
+            if call not in taken or place(taken[call], tried):
+                taken[call] = entry
+                return True
+        return False
+
+    return all(place(entry, set()) for entry in range(len(wanted)))
+
+
+def _fits(wanted: ExpectedCall, call: Call) -> bool:
+    counts = call.status == wanted.status if wanted.status else call.status not in _NOT_MADE
+    return (
+        counts
+        and call.name == wanted.name
+        and (not wanted.arguments or _is_part(wanted.arguments, call.arguments))
+    )
+
+
+def _is_part(part: Any, whole: Any) -> bool:
+    """A mapping may leave keys out, at any depth. A list has all its items, in order."""
+    if isinstance(part, dict):
+        return isinstance(whole, dict) and all(k in whole and _is_part(v, whole[k]) for k, v in part.items())
+    if isinstance(part, list):
+        return isinstance(whole, list) and len(part) == len(whole) and all(map(_is_part, part, whole))
+    return bool(part == whole) and isinstance(part, bool) == isinstance(whole, bool)
 
 
 def transcript(steps: list[timeline.Step], stood_in: Collection[str]) -> Iterator[Line]:
@@ -67,6 +128,7 @@ def transcript(steps: list[timeline.Step], stood_in: Collection[str]) -> Iterato
         match step:
             case timeline.Said():
                 yield Line(step.role, step.text)
+                yield from (Line("attached", f"{f.name} ({f.media_type})".lstrip()) for f in step.attachments)
             case timeline.Generated() if step.text:
                 yield Line("assistant" if step.shown else "draft", step.text)
             case timeline.Called(call=call):

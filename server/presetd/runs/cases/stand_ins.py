@@ -7,16 +7,17 @@ import msgspec
 from aiohttp import ClientSession
 from msgspec.structs import replace
 
-from presetd.contracts.provider import Show
+from presetd.contracts.provider import Provider, Show
 from presetd.contracts.tool import CallContext, ToolResult
-from presetd.errors import GenerationError
+from presetd.errors import GenerationError, ToolError, UnknownOutcome
 from presetd.events import RunStarted
 from presetd.events.turn import Turn
-from presetd.messages import AssistantMessage, Reply, Request, ToolCall
-from presetd.presets.cases import Case, ScriptedReply
+from presetd.messages import AssistantMessage, Reply, Request, ToolCall, Usage
+from presetd.presets.cases import FAILS, UNKNOWN, Case, ScriptedReply, each_of
 from presetd.presets.preset import Preset
 from presetd.presets.spec import PresetSpec
 from presetd.runs.agent import Agent, Agents
+from presetd.runs.cases.pace import Pace
 from presetd.texts import as_text
 from presetd.tools.entry import Site
 from presetd.tools.loaded import LoadedTool
@@ -32,6 +33,11 @@ class Script:
         self.replies = replies
         self.asked = 0
 
+    @property
+    def ended_as_written(self) -> bool:
+        """The last reply that was played says how it ends, so a failure after it is meant."""
+        return 0 < self.asked <= len(self.replies) and bool(self.replies[self.asked - 1].finish)
+
     def loading(self) -> None:
         return None
 
@@ -44,43 +50,79 @@ class Script:
         if self.asked > len(self.replies):
             raise GenerationError("failed", "The case has no reply left.")
         reply = self.replies[self.asked - 1]
+        if reply.finish == "error":
+            raise GenerationError("failed", reply.text or "The model failed, as the case says.")
+        if reply.finish == "context_overflow":
+            raise GenerationError(
+                "context_overflow", reply.text or "The request is too long, as the case says."
+            )
         if reply.text:
             await show("text", reply.text)
         calls = (
-            ToolCall(f"call_{self.asked}_{number}", each.call, as_text(each.arguments))
+            ToolCall(each.id or f"call_{self.asked}_{number}", each.call, as_text(each.arguments))
             for number, each in enumerate(reply.all_calls(), 1)
         )
-        return Reply(AssistantMessage(reply.text, tuple(calls)))
+        usage = Usage(reply.tokens) if reply.tokens else None
+        return Reply(AssistantMessage(reply.text, tuple(calls)), usage, reply.finish or "stop")
+
+
+class _Paced:
+    """A provider whose replies wait for what the case does in the middle of them."""
+
+    def __init__(self, provider: Provider, pace: Pace) -> None:
+        self._provider, self._pace = provider, pace
+        self.loading, self.body = provider.loading, provider.body
+
+    async def generate(self, request: Request, show: Show) -> Reply:
+        await self._pace.before_reply()
+        return await self._provider.generate(request, show)
 
 
 class CaseAgent(Agent):
     """Serves one case after another, so that the tools are loaded once."""
 
+    pace: Pace  # there once it has taken a case
+
     def __init__(self, preset: Preset, site: Site, http: ClientSession) -> None:
         super().__init__(preset, site, http, serving=False)
         self.script: Script | None = None
         self.stood_in: set[str] = set()  # the operation ids of the calls that did not really run
+        self.ran_out: dict[str, int] = {}  # the tools with more calls than `each` has results, and its length
         self._results: dict[str, Any] = {}
         self._models, self._needed_by_models = self.providers, self.needed_by_models
         self.needed_by_tools = []  # most calls are stood in for, so a case runs without their keys
 
     def take(self, case: Case) -> None:
-        self._results, self.stood_in = case.results, set()
+        self._results, self.stood_in, self.ran_out, self.pace = case.results, set(), {}, Pace()
         self.script = script = None if case.replies is None else Script(case.replies)
-        self.providers = {name: script or model for name, model in self._models.items()}
+        self.providers = {name: _Paced(script or model, self.pace) for name, model in self._models.items()}
         self.needed_by_models = [] if script else self._needed_by_models
 
     async def call(self, tool: LoadedTool, arguments: dict[str, Any], context: CallContext) -> ToolResult:
+        await self.pace.before_call(context.operation_id)
         given = [self._results[name] for name in (tool.name, tool.tool.name) if name in self._results]
         # An `idempotent` call changes the world too. The registry changes only the session.
         if not given and (tool.effect == "read" or tool.name == REGISTRY):
             return await super().call(tool, arguments, context)
 
         async def answer(arguments: dict[str, Any], context: CallContext) -> ToolResult:
-            return ToolResult(as_text(given[0]) if given else DEFAULT_RESULT)
+            return ToolResult(self._result(tool.name, given[0], context) if given else DEFAULT_RESULT)
 
         self.stood_in.add(context.operation_id)
         return await super().call(replace(tool, tool=replace(tool.tool, run=answer)), arguments, context)
+
+    def _result(self, name: str, given: Any, context: CallContext) -> str:
+        if (each := each_of(given)) is None:
+            return as_text(given)
+        index = self.pace.attempts_before(name, context.operation_id)
+        if index >= len(each):
+            self.ran_out[name] = len(each)
+            raise ToolError("The case has no result left for this tool.")
+        result = each[index]
+        for key, error in ((FAILS, ToolError), (UNKNOWN, UnknownOutcome)):
+            if isinstance(result, dict) and list(result) == [key]:
+                raise error(as_text(result[key]))
+        return as_text(result)
 
 
 class Judge(Agent):

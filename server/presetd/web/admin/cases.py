@@ -7,6 +7,7 @@ from litestar import Response, get, post, put
 from msgspec import Struct
 
 from presetd.errors import Refusal
+from presetd.ids import new_id
 from presetd.presets.cases import CaseFile, check_cases
 from presetd.presets.catalogue import no_such_preset
 from presetd.presets.checker import tested_id
@@ -15,7 +16,7 @@ from presetd.presets.problems import errors, printable, quoted
 from presetd.presets.saving import save
 from presetd.presets.syntax import MAX_BYTES
 from presetd.runs.cases.bench import open_bench
-from presetd.runs.cases.recording import addition, recorded
+from presetd.runs.cases.recording import Recording, addition, record
 from presetd.web.admin.drafts import checked_draft, id_of, located, snapshot
 from presetd.web.admin.files import PRESET, base_or_none, refuse_if_read_only, text_or_none
 from presetd.web.admin.shapes import Draft, Problem
@@ -44,6 +45,11 @@ class File(Struct):
 
 class Recorded(File):
     addition: str  # to `source`
+    unsaved_addition: str | None  # to the request's `unsaved`
+
+
+class Warnings(Struct):
+    warnings: list[str]
 
 
 class SaveBody(Struct, forbid_unknown_fields=True):
@@ -57,10 +63,14 @@ class RunBody(Struct, forbid_unknown_fields=True):
     name: str
 
 
-class RecordBody(Struct, forbid_unknown_fields=True):
+class SessionBody(Struct, forbid_unknown_fields=True):
     session: str
+
+
+class RecordBody(SessionBody):
     name: str
     scripted: bool = True
+    unsaved: str | None = None  # the test file, as it is being edited
 
 
 @get(CASES)
@@ -112,19 +122,46 @@ async def run_case(request: Request) -> Response[Any]:
         return json(await bench.run(case))
 
 
+@post(f"{CASES}/record/check")
+async def check_recording(request: Request) -> Response[Any]:
+    """What a person should know before saving the session. It is played once, to see that it can be."""
+    preset_id, folder = id_of(request), await snapshot(request)
+    file, session = _file(folder, preset_id), (await body_of(request, SessionBody)).session
+    if faults := errors((await asyncio.to_thread(_checked, folder, preset_id, file.source)).problems):
+        raise Refusal(422, "invalid_cases", f"Fix the test file under Tests and save it first. {faults[0]}")
+    recording = await _recording(request, session, file)
+    text = await asyncio.to_thread(addition, file.source, recording.case(new_id("case"), scripted=True))
+    checked = await asyncio.to_thread(_checked, folder, preset_id, file.source + text)
+    if faults := errors(checked.problems):
+        raise Refusal(
+            409, "not_replayable", f"This chat can't be added to the test file. {faults[0].message}"
+        )
+    async with open_bench(recording.preset, folder.site) as bench:
+        failures = (await bench.run(checked.cases[-1])).failures
+    warnings = [
+        f"The case fails as it is, perhaps because the preset was edited during the chat. "
+        f"For `{each.what}` it expects {each.expected}, and got: {each.actual}"
+        for each in failures[:1]
+    ]
+    return json(Warnings([*recording.warnings, *warnings]))
+
+
 @post(f"{CASES}/record")
 async def record_case(request: Request) -> Response[Any]:
     """One of the key's own sessions, as text for the end of the file. Nothing is written."""
-    preset_id, body, runs = id_of(request), await body_of(request, RecordBody), services(request).runs
-    session_name(body.session)
-    row = await runs.store.find_session(request.auth.name, preset_id, body.session)
-    entries = list((await runs.sessions.open(row)).entries) if row else []
-    file = _file(await snapshot(request), preset_id)
+    body, file = await body_of(request, RecordBody), _file(await snapshot(request), id_of(request))
+    case = (await _recording(request, body.session, file)).case(body.name, scripted=body.scripted)
     source = file.source or SCHEMA_LINE
-    text = await asyncio.to_thread(
-        lambda: addition(source, recorded(entries, body.name, scripted=body.scripted))
-    )
-    return json(Recorded(file.file, source, file.base, text))
+    text = await asyncio.to_thread(addition, source, case)
+    to_unsaved = None if body.unsaved is None else await asyncio.to_thread(addition, body.unsaved, case)
+    return json(Recorded(file.file, source, file.base, text, to_unsaved))
+
+
+async def _recording(request: Request, session: str, file: File) -> Recording:
+    runs = services(request).runs
+    session_name(session)
+    row = await runs.store.find_session(request.auth.name, id_of(request), session)
+    return await record(runs, row, room=MAX_BYTES - len(file.source.encode()))
 
 
 def _name(folder: Snapshot, preset_id: str) -> str:
@@ -148,4 +185,4 @@ def _refuse_errors(file: CaseFile) -> None:
         raise Refusal(422, "invalid_cases", str(faults[0]), details={"problems": located(file.problems)})
 
 
-ROUTES = [get_cases, check_draft, put_cases, run_case, record_case]
+ROUTES = [get_cases, check_draft, put_cases, run_case, check_recording, record_case]
