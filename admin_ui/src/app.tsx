@@ -21,8 +21,8 @@ import { KeysPage } from "./keys/page.tsx";
 import { PlaygroundPage } from "./playground/page.tsx";
 import { PresetsPage } from "./presets/page.tsx";
 import { href, type Route, useRoute } from "./router.ts";
-import { WaitingPage } from "./runs/list.tsx";
 import { RunsPage } from "./runs/page.tsx";
+import { WaitingPage } from "./runs/waiting.tsx";
 import { SignedIn, signOut, useSession } from "./session.tsx";
 
 interface Place {

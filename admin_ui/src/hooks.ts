@@ -47,7 +47,8 @@ export function useAction<A extends unknown[]>(action: (...args: A) => Promise<u
     setState({ busy: true });
     setState(await action(...args).then(() => ({ busy: false }), (error) => ({ busy: false, error })));
   };
-  return { ...state, run };
+  const clearError = () => setState((old) => old.error ? { busy: false } : old);
+  return { ...state, run, clearError };
 }
 
 const TYPING_MS = 300;

@@ -18,12 +18,22 @@ export interface Session {
 }
 
 const PATH = "admin/api/session";
+const UNSENT = "presetd.unsent.";
 const SessionContext = createContext<Session>(null!);
 
 export const useSession = () => useContext(SessionContext);
 
+/** A text that outlasts a reload of its tab. No other key sees it, and signing out erases it. */
+export function useUnsent(place: string) {
+  const key = UNSENT + JSON.stringify([useSession().name, place]);
+  const [text, setText] = useState(sessionStorage.getItem(key) ?? "");
+  useEffect(() => sessionStorage.setItem(key, text), [text]);
+  return [text, setText] as const;
+}
+
 export async function signOut(): Promise<void> {
   await api.delete(PATH);
+  for (const key of Object.keys(sessionStorage)) if (key.startsWith(UNSENT)) sessionStorage.removeItem(key);
   location.reload();
 }
 

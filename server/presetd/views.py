@@ -71,10 +71,11 @@ class State(Struct, frozen=True):
     active_tools: tuple[str, ...] = ()
 
 
-class CallDecision(Struct, frozen=True):
+class CallDecision(Struct, frozen=True, omit_defaults=True):
     decision: Decision
     by: str  # the key's name
     at: datetime
+    reason: str | None = None
 
 
 class Call(Struct, frozen=True):

@@ -47,7 +47,6 @@ def test_every_control_of_the_goal_pill(site, provider, ui):
     send(page, f"/goal start {objective}")
     ended(page)
     expect(pill.get_by_role("status")).to_have_text("Pursuing goal")
-    expect(pill.get_by_role("timer")).not_to_have_text(pill.get_by_role("timer").inner_text())
     assert pill.locator(".goal-objective").evaluate("e => e.scrollWidth > e.clientWidth")
 
     button(pill, "Goal details").click()
@@ -56,12 +55,13 @@ def test_every_control_of_the_goal_pill(site, provider, ui):
     ui.assert_accessible()
     ui.assert_fits()
 
+    box.fill("Half a thought")
     button(pill, "Edit goal").click()
-    expect(box).to_have_value(f"/goal edit {objective}")
-    expect(box).to_be_focused()
-    page.keyboard.type(" today")
-    page.keyboard.press("Enter")
+    expect(page.get_by_role("textbox", name="Objective")).to_have_value(objective)
+    page.get_by_role("textbox", name="Objective").fill(f"{objective} today")
+    button(page, "Apply").click()
     expect(details.first).to_have_text(f"{objective} today")
+    expect(box).to_have_value("Half a thought")
 
     button(pill, "Pause goal").click()
     expect(pill.get_by_role("status")).to_have_text("Goal paused")
@@ -206,6 +206,7 @@ def test_a_missing_variable_is_asked_for_and_a_failed_run_is_retried(site, provi
 
     button(page, "Set variables").click()
     page.keyboard.type("Acme\n")
+    expect(button(page, "Set variables")).to_have_count(0)
     button(page, "Send").click()
     expect(page.get_by_role("alert")).to_contain_text("No such model.")
     button(page, "Retry").click()
@@ -249,8 +250,13 @@ def test_arguments_are_shown_as_they_would_be_sent_and_a_new_chat_cancels_the_wa
     expect(page.get_by_role("group", name="store needs approval")).to_contain_text(
         r'"id": 9007199254740993, "file": "a\u202efdp.exe"'
     )
-    with page.expect_response("**/cancel"):
-        button(page, "New chat").click()
+    button(page, "New chat").click()
+    button(page, "Keep the run").click()
+    assert [run["status"] for run in ok(server.get("/v1/runs"))["data"]] == ["waiting"]
+    button(page, "New chat").click()
+    expect(page.get_by_role("dialog")).to_contain_text("store waits for approval")
+    button(page, "Cancel the run").click()
+    expect(page.get_by_role("heading", name="Try agent")).to_be_visible()
 
     assert [run["status"] for run in ok(server.get("/v1/runs"))["data"]] == ["cancelled"]
 

@@ -112,8 +112,13 @@ def test_a_run_is_cancelled_or_retried_from_its_page(site, provider, ui):
     expect(page.get_by_role("link", name="the failed run")).to_be_visible()
     expect(page.get_by_role("group", name="store needs approval")).to_be_visible()
     page.get_by_role("button", name="Cancel run").click()
+    page.get_by_role("button", name="Cancel the run").click()
 
+    expect(page.get_by_text("admin cancelled the run.")).to_be_visible()
     expect(page.get_by_text("Skipped")).to_be_visible()
+    page.get_by_role("link", name="the failed run").click()
+    expect(page.get_by_role("link", name="a later run")).to_be_visible()
+    expect(page.get_by_role("button", name="Retry")).to_have_count(0)
     ui.allow(404)
     ui.open(server, "runs/run_none")
     expect(page.get_by_role("alert")).to_contain_text("There is no such run.")

@@ -51,6 +51,12 @@ DELETE /admin/api/session                         401  403   200   200   200   4
 GET    /admin/api/runs                            401  403   200   200   200   403   200   200   200
 GET    /admin/api/runs/{id}                       401  403   200   403   200   403   404   404   403
 GET    /admin/api/runs/{id}/requests/{round}      401  403   200   403   200   403   404   404   403
+GET    /admin/api/runs/{id}/context               401  403   200   200   200   403   404   404   404
+GET    /admin/api/runs/{id}/attachments/{number}  401  403   200   200   200   403   404   404   404
+GET    /admin/api/runs/{id}/outcome               401  403   200   200   200   403   404   404   404
+POST   /admin/api/runs/{id}/decisions             401  403   200   200   200   403   404   404   404
+POST   /admin/api/runs/{id}/retry                 401  403   409   403   404   403   404   404   403
+GET    /admin/api/waiting                         401  403   200   200   200   403   200   200   200
 GET    /admin/api/usage                           401  403   403   403   200   403   403   403   403
 GET    /admin/api/playground/{id}                 401  403   200   403   200   403   200   404   403
 POST   /admin/api/playground/{id}/readiness       401  403   200   403   200   403   200   200   403
@@ -106,12 +112,15 @@ class Scene:
         self.names = map(str, itertools.count())
 
     def send(self, client, method, path):
-        values = {"id": "agent", "name": "missing", "round": 1, "commit": self.commit}
+        values = {"id": "agent", "name": "missing", "round": 1, "number": 0, "commit": self.commit}
         call_id, source, base = "", self.file["source"], self.file["base"]
         if "/runs/" in path or "/sessions/" in path:
-            run = self.shop.chat("Pay", session=next(self.names))
+            files = [{"media_type": "image/png", "data": "cGl4"}] if "/attachments/" in path else None
+            run = self.shop.chat("Pay", session=next(self.names), attachments=files)
             values |= {"name": run["session"], "id": run["id"] if "/runs/" in path else "agent"}
             call_id = run["tool_calls"][0]["id"]
+        if path.endswith("/outcome"):
+            client.decide(run, "deny")
         if "/keys/" in path:
             values["id"] = ok(self.server.post("/admin/api/keys", json={"name": "spare"}), 201)["key"]["id"]
         bodies = {
@@ -131,7 +140,7 @@ class Scene:
         body = bodies.get(path.rpartition("/")[2]) if method in ("POST", "PUT") else None
         query = {"owner": "shop"} if "/sessions/" in path else {}
         if not path.startswith("/v1/"):
-            query |= {"session": "s", "base": "stale"}
+            query |= {"session": "s", "base": "stale", "call": call_id}
         client.cookies.clear()
         return client.request(method, path.format(**values), json=body, params=query)
 
@@ -141,7 +150,7 @@ def test_every_route_answers_each_caller_as_the_table_says(site, provider, ledge
     commit_all(site.folder)
     server = site.start()
     provider.respond = lambda body: (
-        call("store") if body["messages"][-1]["content"] == "Pay" else say("Done.")
+        call("store") if "Pay" in str(body["messages"][-1]["content"]) else say("Done.")
     )
     clients = {name: server.as_key(owner, role, presets=ids) for name, (owner, role, ids) in CALLERS.items()}
     clients["none"] = Client(server.url, None)
@@ -153,7 +162,7 @@ def test_every_route_answers_each_caller_as_the_table_says(site, provider, ledge
             # The page's own status depends on whether the UI has been built.
             if answer.status_code != status and "ui_not_built" not in answer.text:
                 wrong.append(f"{method} {path} as {caller}: {answer.status_code} {answer.text[:150]}")
-        blank = path.format(id="x", name="x", round=1, commit="x")
+        blank = path.format(id="x", name="x", round=1, number=0, commit="x")
         assert [clients[name].options(blank).status_code for name in ("none", "appr", "app")] == [
             401,
             403,

@@ -17,8 +17,6 @@ interface Snapshot {
   earlier: number;
   state: State;
   goal_seconds: number;
-  /** The run that can be retried, if it failed. */
-  last_ended: string | null;
   /** By this browser's clock. */
   takenAt: number;
 }
@@ -155,8 +153,9 @@ export function useConversation(presetId: string, session: string) {
   const goalSeconds = () =>
     data
       ? data.goal_seconds +
-        (data.state.goal?.status === "active" ? (performance.now() - data.takenAt) / 1000 : 0)
+        (data.state.goal?.status === "active" && active?.status === "running"
+          ? (performance.now() - data.takenAt) / 1000
+          : 0)
       : 0;
-  const retryable = active ? null : data?.last_ended;
-  return { runs, earlier: data?.earlier ?? 0, active, retryable, state, goalSeconds, error, reload };
+  return { runs, earlier: data?.earlier ?? 0, active, state, goalSeconds, error, reload };
 }

@@ -13,8 +13,12 @@ import {
   Trash2,
 } from "lucide-preact";
 import type { Tone } from "../components/badge.tsx";
-import { IconButton } from "../components/button.tsx";
+import { Button, IconButton } from "../components/button.tsx";
+import { Dialog } from "../components/dialog.tsx";
+import { Field } from "../components/field.tsx";
 import { Icon } from "../components/icon.tsx";
+import { ErrorNotice } from "../components/states.tsx";
+import { useAction } from "../hooks.ts";
 import { clock } from "../runs/figures.ts";
 import type { Goal } from "../runs/shapes.ts";
 
@@ -32,7 +36,8 @@ interface Props {
   seconds: () => number;
   canSend: boolean;
   send: (command: string) => void;
-  fill: (text: string) => void;
+  /** Rejects if the server refuses it. */
+  edit: (objective: string) => Promise<void>;
 }
 
 function useClock(seconds: () => number): string {
@@ -44,9 +49,10 @@ function useClock(seconds: () => number): string {
   return clock(seconds());
 }
 
-export function GoalPill({ goal, seconds, canSend, send, fill }: Props) {
+export function GoalPill({ goal, seconds, canSend, send, edit }: Props) {
   const [open, setOpen] = useState(false), id = useId(), time = useClock(seconds);
   const [label, icon, tone] = LOOKS[goal.status], active = goal.status === "active";
+  const [editing, setEditing] = useState(false);
   const budget = goal.token_budget ? ` of ${goal.token_budget.toLocaleString("en")}` : "";
   return (
     <div class={`goal tone-${tone}`} role="group" aria-label="Goal">
@@ -64,7 +70,7 @@ export function GoalPill({ goal, seconds, canSend, send, fill }: Props) {
                 small
                 icon={Pencil}
                 label="Edit goal"
-                onClick={() => fill(`/goal edit ${goal.objective}`)}
+                onClick={() => setEditing(true)}
               />
               <IconButton
                 small
@@ -104,6 +110,31 @@ export function GoalPill({ goal, seconds, canSend, send, fill }: Props) {
           {time} active, since {new Date(goal.started_at).toLocaleString()}
         </dd>
       </dl>
+      {editing && <EditDialog goal={goal} edit={edit} onClose={() => setEditing(false)} />}
     </div>
+  );
+}
+
+function EditDialog({ goal, edit, onClose }: Pick<Props, "goal" | "edit"> & { onClose: () => void }) {
+  const [objective, setObjective] = useState(goal.objective);
+  const apply = useAction(() => edit(objective).then(onClose));
+  const actions = (
+    <>
+      <Button onClick={onClose}>Cancel</Button>
+      <Button kind="primary" type="submit" busy={apply.busy} disabled={!objective.trim()}>Apply</Button>
+    </>
+  );
+  return (
+    <Dialog title="Edit goal" onClose={onClose} onSubmit={apply.run} actions={actions}>
+      <Field label="Objective">
+        <textarea
+          autofocus
+          rows={4}
+          value={objective}
+          onInput={(event) => setObjective(event.currentTarget.value)}
+        />
+      </Field>
+      <ErrorNotice error={apply.error} />
+    </Dialog>
   );
 }

@@ -7,8 +7,9 @@ import { Icon } from "../components/icon.tsx";
 import { Prose } from "../components/prose.tsx";
 import { Notice } from "../components/states.tsx";
 import { href } from "../router.ts";
+import type { Trial } from "../runs/actions.ts";
 import { Attached } from "../runs/attached.tsx";
-import { CallCard, Decision } from "../runs/call.tsx";
+import { awaitedCalls, CallCard, Decision, waitKey } from "../runs/call.tsx";
 import { spent } from "../runs/figures.ts";
 import { RequestDialog, roundsOf } from "../runs/request.tsx";
 import type { Step, Timeline } from "../runs/shapes.ts";
@@ -19,14 +20,14 @@ import { Markdown } from "./markdown.tsx";
 interface Props {
   timeline: Timeline;
   reload: () => Promise<void>;
-  /** Given for the session's latest run. */
-  onRetry?: () => void;
+  trial: Trial;
+  onRetry: () => void;
 }
 
 /** One run, as its caller sees it. */
-export function Exchange({ timeline, reload, onRetry }: Props) {
-  const { run, steps, awaited } = timeline, [inspecting, setInspecting] = useState(false);
-  const retry = onRetry && <Button small icon={RotateCw} onClick={onRetry}>Retry</Button>;
+export function Exchange({ timeline, reload, trial, onRetry }: Props) {
+  const { run, steps } = timeline, [inspecting, setInspecting] = useState(false);
+  const retry = timeline.retryable && <Button small icon={RotateCw} onClick={onRetry}>Retry</Button>;
   const answer = run.output !== null && steps.findLast((step) => step.type === "generation");
 
   function shown(step: Step, index: number) {
@@ -62,10 +63,12 @@ export function Exchange({ timeline, reload, onRetry }: Props) {
               : <Markdown text={step.text} />)}
           </div>
         );
-      case "call":
-        return awaited.includes(step.call.id)
-          ? <Decision key={step.call.id + step.call.status} run={run} call={step.call} onDecided={reload} />
+      case "call": {
+        const call = awaitedCalls(timeline).find(({ id }) => id === step.call.id);
+        return call
+          ? <Decision key={waitKey(call)} summary={timeline} call={call} trial={trial} onDecided={reload} />
           : <CallCard key={step.call.id} call={step.call} />;
+      }
       case "retry":
         return step.retry.restart_boundary === "still_open" && (
           <p key={index} class="chat-note">

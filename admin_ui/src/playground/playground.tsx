@@ -1,16 +1,18 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Code, LoaderCircle, MessagesSquare, SlidersHorizontal, SquarePen } from "lucide-preact";
-import { api, ApiError, messageOf, url } from "../api.ts";
+import { api, ApiError, url } from "../api.ts";
 import { SaveAsCase } from "../cases/record.tsx";
 import { Badge } from "../components/badge.tsx";
 import { Button } from "../components/button.tsx";
 import { Empty, ErrorNotice, Failure, Loading, Notice } from "../components/states.tsx";
-import { toast } from "../components/toast.tsx";
 import { count } from "../format.ts";
 import { useAction, useLoad, useSettled } from "../hooks.ts";
 import { href } from "../router.ts";
 import { begin, cancel, retry } from "../runs/actions.ts";
+import { CancelDialog } from "../runs/cancel.tsx";
+import type { Run } from "../runs/shapes.ts";
+import { useUnsent } from "../session.tsx";
 import { encoded } from "./attachments.tsx";
 import { Composer } from "./composer.tsx";
 import { useConversation } from "./conversation.ts";
@@ -61,13 +63,13 @@ function Panel({ presetId, draft, lead }: Props) {
   const readiness = useReadiness(presetId, draft), { preset } = readiness;
   const [settings, setSettings] = useSettings(presetId),
     [dialog, setDialog] = useState<"variables" | "use">();
-  const close = () => setDialog(undefined), activeRun = useRef<string>(undefined);
+  const close = () => setDialog(undefined), activeRun = useRef<Run>(undefined);
+  const [leaving, setLeaving] = useState<{ run: Run; settings: Settings }>();
   /** The run of a chat that is left would go on unseen. */
   const change = (changed: Settings) => {
-    if (changed.session !== settings.session && activeRun.current) {
-      cancel(activeRun.current).catch((error) => toast(messageOf(error), "danger"));
-    }
-    setSettings(changed);
+    const run = changed.session !== settings.session && activeRun.current;
+    if (run) setLeaving({ run, settings: changed });
+    else setSettings(changed);
   };
   return (
     <section class="playground" aria-label="Playground">
@@ -115,6 +117,14 @@ function Panel({ presetId, draft, lead }: Props) {
         {...{ presetId, draft, readiness, settings, activeRun }}
         askVariables={() => setDialog("variables")}
       />
+      {leaving && (
+        <CancelDialog
+          run={leaving.run}
+          title="Cancel this chat's run, and start a new chat?"
+          onCancelled={() => setSettings(leaving.settings)}
+          onClose={() => setLeaving(undefined)}
+        />
+      )}
       {preset && dialog === "use" && (
         <UseDialog
           preset={preset}
@@ -153,21 +163,19 @@ interface ChatProps extends Props {
   readiness: Readiness;
   settings: Settings;
   askVariables: () => void;
-  activeRun: { current?: string };
+  activeRun: { current?: Run };
 }
 
 function Chat(
   { presetId, draft, readiness: { preset, refusal }, settings, askVariables, activeRun }: ChatProps,
 ) {
   const { session, user } = settings, commands = preset?.commands ?? {};
-  const { runs, earlier, active, retryable, state, goalSeconds, error, reload } = useConversation(
+  const { runs, earlier, active, state, goalSeconds, error, reload } = useConversation(
     presetId,
     session,
   );
-  activeRun.current = active?.id;
-  const unsent = `presetd.unsent.${presetId}`,
-    [text, setText] = useState(sessionStorage.getItem(unsent) ?? "");
-  useEffect(() => sessionStorage.setItem(unsent, text), [text]);
+  activeRun.current = active;
+  const [text, setText] = useUnsent(presetId);
   const [files, setFiles] = useState<File[]>([]);
   const input = useRef<HTMLTextAreaElement>(null), log = useFollowing();
   const action = useAction((
@@ -175,14 +183,14 @@ function Chat(
   ) => (log.follow(), work().finally(() => void reload())));
 
   const canSend = Boolean(runs && preset && !error && !refusal);
+  const trial = { draft, variables: preset ? variablesFor(preset, settings) : {} };
   const post = async (message: string, attached: File[] = []) =>
     begin(url`admin/api/playground/${presetId}/chat`, {
       message,
       attachments: await Promise.all(attached.map(encoded)),
       session,
       user: user.trim() ? user : null,
-      draft,
-      variables: variablesFor(preset!, settings),
+      ...trial,
     });
   const send = (message: string) => action.run(() => post(message));
   const sendTyped = () =>
@@ -196,6 +204,15 @@ function Chat(
       });
     });
   const code = action.error instanceof ApiError && action.error.code;
+  // A refusal is old news once something that may have caused it has changed.
+  useEffect(action.clearError, [draft, settings, refusal]);
+  useEffect(() => void (active || action.clearError()), [active?.id]);
+  useEffect(() => void (error || action.clearError()), [Boolean(error)]);
+  const [stopping, setStopping] = useState<Run>();
+  const stop = (run: Run) =>
+    run.waiting_for.some(({ need }) => need === "approver")
+      ? setStopping(run)
+      : action.run(() => cancel(run.id));
 
   return (
     <>
@@ -228,9 +245,8 @@ function Chat(
               key={timeline.run.id}
               timeline={timeline}
               reload={reload}
-              onRetry={timeline.run.id === retryable
-                ? () => action.run(() => retry(timeline.run.id))
-                : undefined}
+              trial={trial}
+              onRetry={() => action.run(() => retry(timeline.run.id, trial))}
             />
           ))}
         </div>
@@ -257,15 +273,15 @@ function Chat(
             seconds={goalSeconds}
             canSend={canSend && "goal" in commands}
             send={send}
-            fill={(command) => (setText(command), input.current?.focus())}
+            edit={(objective) => post(`/goal edit ${objective}`).then(reload)}
           />
         )}
         <Composer
           {...{ input, text, files, commands, canSend }}
-          onFiles={setFiles}
+          onFiles={(chosen) => (setFiles(chosen), action.clearError())}
           onText={setText}
           onSend={sendTyped}
-          onStop={active && (() => action.run(() => cancel(active.id)))}
+          onStop={active && (() => stop(active))}
         >
           {"agent" in commands && (
             <button
@@ -287,6 +303,13 @@ function Chat(
           )}
         </Composer>
       </div>
+      {stopping && (
+        <CancelDialog
+          run={stopping}
+          onCancelled={reload}
+          onClose={() => setStopping(undefined)}
+        />
+      )}
     </>
   );
 }

@@ -2,6 +2,7 @@ import { useState } from "preact/hooks";
 import { Button } from "../components/button.tsx";
 import { Dialog } from "../components/dialog.tsx";
 import { Field } from "../components/field.tsx";
+import { useSession } from "../session.tsx";
 
 export interface Preset {
   id: string;
@@ -12,7 +13,7 @@ export interface Preset {
   variables: Record<string, string | { required: true }>;
 }
 
-/** What this browser keeps of a preset's chat. */
+/** What this browser keeps of a preset's chat, for each key name. */
 export interface Settings {
   session: string;
   user: string;
@@ -24,7 +25,7 @@ export function newSession(): string {
 }
 
 export function useSettings(presetId: string): [Settings, (settings: Settings) => void] {
-  const name = `presetd.playground.${presetId}`;
+  const name = `presetd.playground.${presetId} ${useSession().name}`;
   const store = (settings: Settings) => (localStorage.setItem(name, JSON.stringify(settings)), settings);
   const [settings, setSettings] = useState<Settings>(() =>
     JSON.parse(localStorage.getItem(name) ?? "null") ??

@@ -1,4 +1,6 @@
 import { api, request, url } from "../api.ts";
+import { toast } from "../components/toast.tsx";
+import type { Run } from "./shapes.ts";
 
 const { rawJSON } = JSON as { rawJSON?: (text: string) => unknown };
 
@@ -21,5 +23,19 @@ export async function begin(path: string, body: object = {}): Promise<void> {
   await response.body?.cancel();
 }
 
-export const retry = (run: string) => begin(url`v1/runs/${run}/retry`);
-export const cancel = (run: string) => api.post(url`v1/runs/${run}/cancel`);
+/** What is on the Playground's screen now, which may be newer than a run. */
+export interface Trial {
+  draft?: string;
+  variables: Record<string, string>;
+}
+
+export function retry(run: string, trial?: Trial): Promise<void> {
+  return trial ? begin(url`admin/api/runs/${run}/retry`, trial) : begin(url`v1/runs/${run}/retry`);
+}
+
+export async function cancel(run: string): Promise<void> {
+  const { status } = await api.post<Run>(url`v1/runs/${run}/cancel`);
+  if (status !== "cancelled") {
+    toast(`The run was not cancelled. It had already ended as ${status}.`, "danger");
+  }
+}

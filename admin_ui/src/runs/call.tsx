@@ -1,15 +1,14 @@
 import { useState } from "preact/hooks";
 import { Check, ChevronRight, CircleHelp, Hand, Wrench } from "lucide-preact";
-import { url } from "../api.ts";
 import { Button } from "../components/button.tsx";
 import { Copyable } from "../components/copyable.tsx";
 import { Icon } from "../components/icon.tsx";
-import { ErrorNotice } from "../components/states.tsx";
 import { useAction } from "../hooks.ts";
 import { useSession } from "../session.tsx";
-import { begin } from "./actions.ts";
+import type { Trial } from "./actions.ts";
+import { decide, DECISIONS, type Verdict } from "./decide.ts";
 import { duration } from "./figures.ts";
-import type { Call, Run, Summary } from "./shapes.ts";
+import type { Awaited, Call, Summary } from "./shapes.ts";
 import { StatusBadge } from "./status.tsx";
 import "./call.css";
 
@@ -20,13 +19,29 @@ function spelled(value: unknown, indent?: number): string {
   return text.replace(/\p{Cf}/gu, (found) => found.split("").map(escape).join(""));
 }
 
-function Facts({ call, variables = {} }: { call: Call; variables?: Summary["variables"] }) {
+interface FactsProps {
+  call: Call;
+  variables?: Summary["variables"];
+  fixed?: Awaited["fixed"];
+}
+
+function Facts({ call, variables = {}, fixed = {} }: FactsProps) {
   return (
     <dl class="call-facts">
       <dt>Arguments</dt>
       <dd>
         <Copyable text={spelled(call.arguments, 2)} label="the arguments" />
       </dd>
+      {(!fixed || Object.keys(fixed).length > 0) && (
+        <>
+          <dt>Fixed arguments, which are sent too</dt>
+          <dd>
+            {fixed
+              ? <Copyable text={spelled(fixed, 2)} label="the fixed arguments" />
+              : "Not known, since the tool can't be loaded now."}
+          </dd>
+        </>
+      )}
       {Object.keys(variables).length > 0 && (
         <>
           <dt>Variables, which the tool may use</dt>
@@ -48,9 +63,10 @@ function Facts({ call, variables = {} }: { call: Call; variables?: Summary["vari
         <Copyable text={call.operation_id} label="the operation id" />
       </dd>
       {call.decisions.length > 0 && <dt>Decided by</dt>}
-      {call.decisions.map(({ decision, by, at }, index) => (
+      {call.decisions.map(({ decision, by, at, reason }, index) => (
         <dd key={index}>
           {by}, <time dateTime={at}>{new Date(at).toLocaleString()}</time>: {decision}
+          {reason && ` (${reason})`}
         </dd>
       ))}
     </dl>
@@ -75,28 +91,43 @@ export function CallCard({ call, seconds }: { call: Call; seconds?: number | nul
   );
 }
 
+export function awaitedCalls({ run, awaited }: Summary): Call[] {
+  return run.tool_calls.filter(({ id }) => awaited.includes(id));
+}
+
+/** A call that waits again, after a decision, is a new question. */
+export const waitKey = (call: Call) => `${call.operation_id} ${call.status} ${call.decisions.length}`;
+
+const WHY: Record<Awaited["why"], string> = {
+  approval: "The preset asks for approval of each call of this tool.",
+  approver: "The preset asks for a second person's approval of each call of this tool.",
+  earlier_outcome: "An earlier call of this tool had an unknown outcome, so this one may repeat it.",
+  outcome: "It may have taken effect. Look up the operation id in the target system before you decide.",
+};
+
 interface DecisionProps {
-  run: Run;
+  summary: Summary;
   call: Call;
-  variables?: Summary["variables"];
+  trial?: Trial;
+  /** It no longer waits, and only keeps its place. */
+  gone?: boolean;
   /** Also after a refusal, since somebody else may have decided first. */
   onDecided: () => Promise<void>;
 }
 
-export function Decision({ run, call, variables, onDecided }: DecisionProps) {
-  const unknown = call.status === "unknown", [text, setText] = useState("");
+export function Decision(
+  { summary: { run, variables, waits }, call, trial, gone, onDecided }: DecisionProps,
+) {
+  const unknown = call.status === "unknown", [text, setText] = useState(""), wait = waits[call.id];
   const { role } = useSession(), mayDecide = !call.needs_approver || ["approver", "admin"].includes(role);
-  const decide = useAction((decision: string) => {
-    const remark = text.trim() && { [unknown ? "result" : "reason"]: text };
-    return begin(url`v1/runs/${run.id}/decisions`, { call: call.id, decision, ...remark }).finally(onDecided);
-  });
-  // The second half of a double click may land on the next call's button.
-  const on = (decision: string) => ({
-    disabled: decide.busy,
-    onClick: (event: MouseEvent) => event.detail < 2 && decide.run(decision),
-  });
-  const title = unknown ? "has an unknown outcome" : "needs approval";
-  const remark = unknown ? "What the system shows (optional)" : "Reason, if you deny (optional)";
+  const send = useAction((verdict: Verdict) => decide(run.id, call, verdict, text, trial).then(onDecided));
+  const verdicts: Verdict[] = !unknown
+    ? ["deny", "approve"]
+    : run.ended_at
+    ? ["succeeded", "failed"]
+    : ["succeeded", "failed", "retry"];
+  const title = gone ? "no longer waits" : unknown ? "has an unknown outcome" : "needs approval";
+  const remark = unknown ? "What the system shows (optional)" : "Reason (optional)";
   return (
     <div class="decision card" role="group" aria-label={`${call.name} ${title}`}>
       <p class="decision-head">
@@ -105,36 +136,34 @@ export function Decision({ run, call, variables, onDecided }: DecisionProps) {
           <strong class="mono">{call.name}</strong> {title}
         </span>
       </p>
-      {call.needs_approver && <p class="muted">An approver or an admin must decide.</p>}
-      {unknown && (
-        <p class="muted">
-          It may have taken effect. Look up the operation id in the target system before you decide.
-        </p>
-      )}
-      <Facts call={{ ...call, result: null }} variables={variables} />
-      <ErrorNotice error={decide.error} />
+      <p class="muted">
+        {WHY[wait.why]} {call.needs_approver && "An approver or an admin must decide."}
+      </p>
+      <Facts call={call} variables={variables} fixed={wait.fixed} />
       {mayDecide && (
-        <div class="row">
-          <input
-            aria-label={remark}
-            placeholder={remark}
-            value={text}
-            onInput={(e) => setText(e.currentTarget.value)}
-          />
-          {unknown
-            ? (
-              <div class="row">
-                <Button {...on("succeeded")}>It succeeded</Button>
-                <Button {...on("failed")}>It failed</Button>
-                {!run.ended_at && <Button {...on("retry")}>Run it again</Button>}
-              </div>
-            )
-            : (
-              <div class="row">
-                <Button {...on("deny")}>Deny</Button>
-                <Button kind="primary" icon={Check} {...on("approve")}>Approve</Button>
-              </div>
-            )}
+        <div class="decision-foot">
+          <div class="row" inert={gone}>
+            <input
+              aria-label={remark}
+              placeholder={remark}
+              value={text}
+              onInput={(e) => setText(e.currentTarget.value)}
+            />
+            {/* Other buttons make it another element, which the guard on clicks notices. */}
+            <div key={verdicts.join()} class="row" data-aimed={send.busy ? undefined : ""}>
+              {verdicts.map((verdict) => (
+                <Button
+                  key={verdict}
+                  {...verdict === "approve" && { kind: "primary", icon: Check }}
+                  disabled={send.busy}
+                  onClick={() => send.run(verdict)}
+                >
+                  {DECISIONS[verdict][0]}
+                </Button>
+              ))}
+            </div>
+          </div>
+          {gone && <p>This call has been decided, or its run has moved on.</p>}
         </div>
       )}
     </div>

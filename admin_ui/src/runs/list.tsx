@@ -1,20 +1,18 @@
 import { useEffect, useState } from "preact/hooks";
-import { Activity, ChartColumn, CheckCheck, SearchX } from "lucide-preact";
+import { Activity, ChartColumn, SearchX } from "lucide-preact";
 import { api } from "../api.ts";
-import { Badge } from "../components/badge.tsx";
 import { Button } from "../components/button.tsx";
 import { Field } from "../components/field.tsx";
 import { Icon } from "../components/icon.tsx";
 import { Empty, ErrorNotice, Failure, Loading } from "../components/states.tsx";
-import { ago, words } from "../format.ts";
+import { words } from "../format.ts";
 import { useLoad, useTitle } from "../hooks.ts";
 import { href, navigate } from "../router.ts";
 import { useSession } from "../session.tsx";
 import { read } from "./actions.ts";
-import { Decision } from "./call.tsx";
-import { joined, spent } from "./figures.ts";
+import { Row } from "./row.tsx";
 import { STATUSES, type Summary } from "./shapes.ts";
-import { StatusBadge } from "./status.tsx";
+import { useWaiting, WaitingList } from "./waiting.tsx";
 
 const FILTERS = ["status", "preset", "session", "user"] as const;
 const REFRESH_MS = 4000;
@@ -50,7 +48,7 @@ export function RunList({ query }: { query: URLSearchParams }) {
   useTitle("Runs");
   const filter = Object.fromEntries(FILTERS.map((name) => [name, query.get(name) ?? ""]));
   const filtered = Object.values(filter).some(Boolean);
-  const all = usePages(filter), waiting = usePages({ ...filter, undecided: "true" });
+  const all = usePages(filter), waiting = useWaiting(filter);
   const reload = async () => void await Promise.all([all.reload(), waiting.reload()]);
   const error = all.error ?? waiting.error, { role } = useSession();
 
@@ -66,20 +64,16 @@ export function RunList({ query }: { query: URLSearchParams }) {
         )}
       </div>
       <Filters filter={filter} />
-      {!all.runs || !waiting.runs ? (error ? <Failure error={error} retry={reload} /> : <Loading />) : (
+      {!all.runs || !waiting.data ? (error ? <Failure error={error} retry={reload} /> : <Loading />) : (
         <>
-          <ErrorNotice error={error} />
-          {(waiting.runs.length > 0 || waiting.pager) && (
+          {waiting.data.data.length > 0 && (
             <section class="stack" aria-labelledby="waiting-runs">
               <h2 id="waiting-runs">Waiting for a person</h2>
-              {/* Oldest first, so that a new one moves no button from under the pointer. */}
-              {waiting.runs.toReversed().map((summary) => (
-                <Waiting key={summary.run.id} summary={summary} onDecided={reload} />
-              ))}
-              {waiting.pager}
+              <WaitingList waiting={waiting} onDecided={reload} />
               <h2 class="run-section">{filtered ? "Matching runs" : "All runs"}</h2>
             </section>
           )}
+          <ErrorNotice error={error} />
           {all.runs.length
             ? (
               <ul class="card rows run-rows" aria-label="Runs">
@@ -102,32 +96,6 @@ export function RunList({ query }: { query: URLSearchParams }) {
               </Empty>
             )}
           {all.pager}
-        </>
-      )}
-    </div>
-  );
-}
-
-/** All that an approver sees. */
-export function WaitingPage() {
-  const { runs, error, reload, pager } = usePages({ undecided: "true" });
-  return (
-    <div class="page">
-      <div class="page-head">
-        <h1>Waiting for a decision</h1>
-      </div>
-      {!runs ? (error ? <Failure error={error} retry={reload} /> : <Loading />) : (
-        <>
-          <ErrorNotice error={error} />
-          {runs.toReversed().map((summary) => (
-            <Waiting key={summary.run.id} summary={summary} onDecided={reload} />
-          ))}
-          {!runs.length && (
-            <Empty icon={CheckCheck} title="Nothing waits">
-              A call that needs a decision appears here by itself.
-            </Empty>
-          )}
-          {pager}
         </>
       )}
     </div>
@@ -157,52 +125,6 @@ function Filters({ filter }: { filter: Filter }) {
         <Field key={name} label={words(name)}>
           <input type="search" placeholder="Any" value={filter[name]} onInput={set(name)} />
         </Field>
-      ))}
-    </div>
-  );
-}
-
-export function titleOf({ message, retry_of }: Summary): string {
-  return message.slice(0, 300) || (retry_of ? "Retry of a failed run" : "No message");
-}
-
-function Row({ summary }: { summary: Summary }) {
-  const { run, owner, draft } = summary, created = new Date(run.created_at);
-  const unusual = !["answered", "cancelled", null].includes(run.stop_reason);
-  const hasTimeline = useSession().role !== "approver";
-  return (
-    <a class="run-row" href={hasTimeline ? href(["runs", run.id]) : undefined}>
-      <span class="run-title truncate">{titleOf(summary)}</span>
-      <span class="row">
-        {draft && <Badge>Draft</Badge>}
-        <StatusBadge status={run.status} />
-      </span>
-      <span class="hint truncate">
-        {joined(
-          run.preset,
-          run.user ? `${owner} for ${run.user}` : owner,
-          unusual && words(run.stop_reason!),
-          spent(run),
-        )}
-      </span>
-      <time class="hint" dateTime={run.created_at} title={created.toLocaleString()}>{ago(created)}</time>
-    </a>
-  );
-}
-
-function Waiting({ summary, onDecided }: { summary: Summary; onDecided: () => Promise<void> }) {
-  const { run, awaited, variables } = summary;
-  return (
-    <div class="card run-waiting">
-      <Row summary={summary} />
-      {run.tool_calls.filter(({ id }) => awaited.includes(id)).map((call) => (
-        <Decision
-          key={call.id + call.status}
-          run={run}
-          call={call}
-          variables={variables}
-          onDecided={onDecided}
-        />
       ))}
     </div>
   );

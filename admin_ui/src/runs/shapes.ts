@@ -30,7 +30,7 @@ export interface Call {
   arguments: unknown;
   status: "pending" | "running" | "succeeded" | "failed" | "denied" | "skipped" | "unknown";
   result: string | null;
-  decisions: { decision: string; by: string; at: string }[];
+  decisions: { decision: string; by: string; at: string; reason?: string }[];
   needs_approver: boolean;
 }
 
@@ -58,6 +58,7 @@ export interface Run {
   error: { message: string } | null;
   created_at: string;
   ended_at: string | null;
+  waiting_for: { call: string; name: string; need: "approval" | "approver" | "outcome" }[];
 }
 
 export interface Generation {
@@ -93,17 +94,28 @@ export type Step =
     | { type: "consultation"; text: string; error: string | null; usage: Usage }
   );
 
+export interface Awaited {
+  why: "outcome" | "approver" | "approval" | "earlier_outcome";
+  /** The arguments that the server adds. It is null while the tool can't be loaded. */
+  fixed: Record<string, unknown> | null;
+}
+
 export interface Summary {
   run: Run;
   owner: string;
   draft: boolean;
   message: string;
+  attachments: Attachment[];
   retry_of: string | null;
   /** The ids of the calls that a person can decide now. */
   awaited: string[];
   variables: Record<string, string>;
+  waiting_since: string | null;
+  waits: Record<string, Awaited>;
 }
 
 export interface Timeline extends Summary {
   steps: Step[];
+  retryable: boolean;
+  retried_by: string | null;
 }

@@ -24,12 +24,13 @@ import { ErrorNotice, Failure, Loading, Notice } from "../components/states.tsx"
 import { words } from "../format.ts";
 import { useAction, useLoad, useTitle } from "../hooks.ts";
 import { href, navigate } from "../router.ts";
-import { cancel, read, retry } from "./actions.ts";
+import { read, retry } from "./actions.ts";
 import { Attached } from "./attached.tsx";
-import { CallCard, Decision } from "./call.tsx";
+import { awaitedCalls, CallCard, Decision, waitKey } from "./call.tsx";
+import { CancelDialog } from "./cancel.tsx";
 import { cost, duration, joined, secondsBetween, tokens } from "./figures.ts";
-import { titleOf } from "./list.tsx";
 import { RequestDialog } from "./request.tsx";
+import { titleOf } from "./row.tsx";
 import type { Step, Timeline, Usage } from "./shapes.ts";
 import { StatusBadge } from "./status.tsx";
 
@@ -49,7 +50,7 @@ export function RunTimeline({ id }: { id: string }) {
   const { data, error, reload } = useLoad(
     async () => {
       const timeline = await read<Timeline>(url`admin/api/runs/${id}`);
-      setSettled(timeline.run.ended_at !== null && !timeline.awaited.length);
+      setSettled(timeline.run.ended_at !== null && !timeline.awaited.length && !timeline.retryable);
       return timeline;
     },
     [id],
@@ -71,10 +72,10 @@ export function RunTimeline({ id }: { id: string }) {
 }
 
 function Details({ timeline, reload }: { timeline: Timeline; reload: () => Promise<void> }) {
-  const { run, steps, awaited } = timeline, [round, setRound] = useState<number>();
+  const { run, steps } = timeline, [round, setRound] = useState<number>();
   const inSession = { preset: run.preset, session: run.session };
-  const stop = useAction(() => cancel(run.id).then(reload));
-  const again = useAction(() => retry(run.id).then(() => navigate(["runs"], inSession)));
+  const [cancelling, setCancelling] = useState(false);
+  const again = useAction(() => retry(run.id).then(() => navigate(["runs"], inSession)).finally(reload));
   const facts: Record<string, ComponentChildren> = {
     "Preset": <a href={href(["presets", run.preset])}>{run.preset}</a>,
     "Revision": <span class="mono">{run.revision}</span>,
@@ -87,6 +88,13 @@ function Details({ timeline, reload }: { timeline: Timeline; reload: () => Promi
     "Cost": run.usage.cost !== null && cost(run.usage.cost),
     "Stop reason": run.stop_reason && words(run.stop_reason),
     "Retry of": timeline.retry_of && <a href={href(["runs", timeline.retry_of])}>the failed run</a>,
+    "Retried by": timeline.retried_by && <a href={href(["runs", timeline.retried_by])}>a later run</a>,
+    "Variables": Object.keys(timeline.variables).length > 0 &&
+      Object.entries(timeline.variables).map(([name, value]) => (
+        <p key={name} class="run-variable">
+          <span class="mono">{name}</span>: {value}
+        </p>
+      )),
   };
   return (
     <>
@@ -99,17 +107,15 @@ function Details({ timeline, reload }: { timeline: Timeline; reload: () => Promi
             <span class="hint mono">{run.id}</span>
           </div>
         </div>
-        {!run.ended_at && (
-          <Button icon={Square} busy={stop.busy} onClick={() => stop.run()}>Cancel run</Button>
-        )}
-        {run.status === "failed" && (
+        {!run.ended_at && <Button icon={Square} onClick={() => setCancelling(true)}>Cancel run</Button>}
+        {timeline.retryable && (
           <Button icon={RotateCw} busy={again.busy} onClick={() => again.run()}>Retry</Button>
         )}
       </div>
-      <ErrorNotice error={stop.error ?? again.error} />
+      <ErrorNotice error={again.error} />
       {run.error && <Notice tone="danger">{run.error.message}</Notice>}
-      {run.tool_calls.filter(({ id }) => awaited.includes(id)).map((call) => (
-        <Decision key={call.id + call.status} run={run} call={call} onDecided={reload} />
+      {awaitedCalls(timeline).map((call) => (
+        <Decision key={waitKey(call)} summary={timeline} call={call} onDecided={reload} />
       ))}
       <dl class="card run-facts">
         {Object.entries(facts).filter(([, value]) => value).map(([name, value]) => (
@@ -141,6 +147,7 @@ function Details({ timeline, reload }: { timeline: Timeline; reload: () => Promi
           );
         })}
       </ol>
+      {cancelling && <CancelDialog run={run} onCancelled={reload} onClose={() => setCancelling(false)} />}
       {round && <RequestDialog timeline={timeline} round={round} onClose={() => setRound(undefined)} />}
     </>
   );

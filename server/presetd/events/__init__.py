@@ -180,6 +180,7 @@ class Decided(_Event, frozen=True):
     call: str
     decision: Decision
     by: str
+    reason: str | None = None
 
 
 class ResultsGiven(_Event, frozen=True):
@@ -238,6 +239,7 @@ class RunEnded(_Event, frozen=True):
     stop_reason: StopReason
     error: Error | None = None
     output: Any = None
+    by: str | None = None  # the name of the key that cancelled it
 
 
 Event = (

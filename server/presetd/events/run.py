@@ -185,7 +185,7 @@ class RunState:
 
     def _decide(self, at: float, event: e.Decided) -> None:
         self.awaited.discard(event.call)
-        call, made = self.calls[event.call], CallDecision(event.decision, event.by, moment(at))
+        call, made = self.calls[event.call], CallDecision(event.decision, event.by, moment(at), event.reason)
         decisions = (*call.decisions, made)
         self.calls[call.id] = replace(call, decided_by=made.by, decided_at=made.at, decisions=decisions)
         if event.decision in ("approve", "retry"):

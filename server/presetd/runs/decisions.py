@@ -14,6 +14,14 @@ from presetd.views import Call, Decision, DecisionBody
 
 LONGEST_ARGUMENTS = 500
 
+_DONE: dict[Decision, str] = {
+    "approve": "approved it",
+    "deny": "denied it",
+    "retry": "run it again",
+    "succeeded": "confirmed that it succeeded",
+    "failed": "confirmed that it failed",
+}
+
 
 def decide(
     turn: Turn, body: DecisionBody, by: Key, worker: str, tool_now: Callable[[str], LoadedTool | None]
@@ -21,13 +29,13 @@ def decide(
     """`tool_now` tells of the preset as it is now, which may no longer be the run's revision."""
     run, decision = turn.run, body.decision
     call = _open_call(run, body, by)
-    if decision in ("approve", "retry"):
-        if not (tool := tool_now(call.name)):
-            raise Refusal(409, "tool_removed", f"The preset no longer has {call.name}, so it can't be run.")
-        if tool.approval == "approver" and not call.needs_approver:
-            turn.emit(e.Reserved(call.id))
-            call = _open_call(run, body, by)  # refuses anyone but an approver
-    turn.emit(e.Decided(call.id, decision, by.name))
+    tool = tool_now(call.name)
+    if decision in ("approve", "retry") and not tool:
+        raise Refusal(409, "tool_removed", f"The preset no longer has {call.name}, so it can't be run.")
+    if tool and tool.approval == "approver" and not call.needs_approver:
+        turn.emit(e.Reserved(call.id))
+        call = _open_call(run, body, by)  # refuses anyone but an approver
+    turn.emit(e.Decided(call.id, decision, by.name, body.reason or None))
     reason = f" Reason: {body.reason}" if body.reason else ""
     match decision:
         case "retry":
@@ -45,6 +53,12 @@ def decide(
                 turn.tell(f"The call {call.id} of {call.name} had an unknown outcome. {whole}")
     if run.status == "waiting":
         turn.emit(e.RunResumed(worker))
+
+
+def refuse_if_decided_since(run: RunState, call_id: str, seen: int) -> None:
+    if (call := run.calls.get(call_id)) and len(call.decisions) > seen:
+        last = call.decisions[-1]
+        raise Refusal(409, "already_decided", f"{last.by} has already {_DONE[last.decision]}.")
 
 
 def waiting_for(run_id: str, calls: list[Call]) -> str:

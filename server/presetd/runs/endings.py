@@ -35,11 +35,11 @@ def abandon(turn: Turn, message: str) -> None:
     fail(turn, (), "internal_error", message)
 
 
-def cancel(turn: Turn) -> None:
+def cancel(turn: Turn, by: str | None = None) -> None:
     message = "The run was cancelled."
     _give_up_generation(turn, message, "cancelled")
     _close_calls(turn, message, "cancelled")
-    turn.emit(e.RunEnded("cancelled", "cancelled"))
+    turn.emit(e.RunEnded("cancelled", "cancelled", by=by))
 
 
 def _give_up_generation(turn: Turn, why: str, boundary: Boundary) -> None:

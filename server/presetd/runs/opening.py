@@ -41,6 +41,14 @@ class Ask(Struct, frozen=True, kw_only=True):
         return parse(last.text, preset) if isinstance(last, UserMessage) and not self.plain else None
 
 
+class Anew(Struct, frozen=True):
+    """What a retry runs on, in place of what the failed run had."""
+
+    preset: Preset
+    draft: bool
+    variables: dict[str, str]
+
+
 def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> str:
     """The id of the run that answers."""
     _refuse_other_user(change.session.user, ask.user)
@@ -59,7 +67,7 @@ def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> st
             _decide_all(Turn(change, active.id), agent, command, by, worker)
             return active.id
         if command.word in ("new", "reset", "cancel"):
-            cancel(Turn(change, active.id))
+            cancel(Turn(change, active.id), by.name)
 
     started = e.RunStarted(
         revision=agent.preset.revision,
@@ -90,7 +98,9 @@ def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> st
     return _set_to_work(turn, agent)
 
 
-def retry_run(change: Change, agent: Agent, run_id: str, stream: bool, by: Key, worker: str) -> str:
+def retry_run(
+    change: Change, agent: Agent, run_id: str, stream: bool, by: Key, worker: str, anew: Anew | None = None
+) -> str:
     session = change.session
     failed = session.runs[run_id]
     if failed.started.user not in (None, session.user):  # a stored session may hold several users' runs
@@ -111,6 +121,9 @@ def retry_run(change: Change, agent: Agent, run_id: str, stream: bool, by: Key, 
         structured=bool(agent.output),
         retries=run_id,
     )
+    if anew:
+        _refuse_undeclared(agent.preset, anew.variables)
+        started = replace(started, draft=anew.draft, variables=started.variables | anew.variables)
     turn = _start(change, started)
     keep_count(turn, run_id)
     # A provider would take a history that ends in an answer as the start of its own.

@@ -14,17 +14,18 @@ from presetd.events.turn import Change, Turn
 from presetd.presets.catalogue import Catalogue, site_of
 from presetd.presets.preset import Preset
 from presetd.runs.agent import Agent, Agents
-from presetd.runs.decisions import decide
+from presetd.runs.decisions import decide, refuse_if_decided_since
 from presetd.runs.drivers import Drivers
 from presetd.runs.endings import cancel
 from presetd.runs.feed import Feed
 from presetd.runs.http import open_http
 from presetd.runs.log import SessionLog, Sessions
 from presetd.runs.observing.observer import Observer
-from presetd.runs.opening import Ask, open_run, retry_run
+from presetd.runs.opening import Anew, Ask, open_run, retry_run
 from presetd.runs.reading import entries_of, fold, no_such_run, transcript
 from presetd.runs.resends import Resend
 from presetd.runs.spending import over_quota
+from presetd.runs.waits import with_present_needs
 from presetd.store import open_store
 from presetd.tools import mcp
 from presetd.tools.loaded import LoadedTool
@@ -88,36 +89,42 @@ class Runs:
             log, lambda change: open_run(change, agent, ask, by, self.store.worker), by, receipt
         )
 
-    async def retry(self, row: RunRow, stream: bool, by: Key) -> Feed:
+    async def retry(self, row: RunRow, stream: bool, by: Key, anew: Anew | None = None) -> Feed:
         """The new run is on the preset's present revision: mending the file is often why it is retried."""
         self._refuse_if_stopping()
         log = await self._log_of(row)
         started = log.state.runs[row.id].started
-        agent = await self._agent_now(row.session.preset, started)
+        if anew:
+            agent = await self.agents.of_preset(anew.preset, started.plain)
+        else:
+            agent = await self._agent_now(row.session.preset, started)
         await self.store.put_revision(agent.preset.revision, agent.preset.sources)
         with _erased():
             return await self._answer(
-                log, lambda c: retry_run(c, agent, row.id, stream, by, self.store.worker), by
+                log, lambda c: retry_run(c, agent, row.id, stream, by, self.store.worker, anew), by
             )
 
-    async def decide(self, row: RunRow, body: DecisionBody, by: Key) -> Feed:
+    async def decide(self, row: RunRow, body: DecisionBody, by: Key, seen: int | None = None) -> Feed:
+        """`seen` is how many decisions the call had when the person read it. It may wait anew since."""
         self._refuse_if_stopping()
         log = await self._log_of(row)
         has_tool = await self._tools_now(row.session.preset, log.state.runs[row.id].started)
 
         def step(change: Change) -> str:
+            if seen is not None:
+                refuse_if_decided_since(change.session.runs[row.id], body.call, seen)
             decide(Turn(change, row.id), body, by, self.store.worker, has_tool)
             return row.id
 
         with _erased():
             return await self._answer(log, step)
 
-    async def cancel(self, row: RunRow) -> Run:
+    async def cancel(self, row: RunRow, by: Key) -> Run:
         """A run that has already ended stays as it is."""
 
         def step(change: Change) -> str:
             if not change.session.runs[row.id].ended:
-                cancel(Turn(change, row.id))
+                cancel(Turn(change, row.id), by.name)
             return row.id
 
         with _erased():
@@ -127,7 +134,8 @@ class Runs:
         return Feed(await self._log_of(row), row.id, last_event_id)
 
     async def view(self, row: RunRow) -> Run:
-        return fold(await entries_of(self.store, row)).view(row.session.preset, row.session.name)
+        run = fold(await entries_of(self.store, row))
+        return await with_present_needs(self.agents, run.view(row.session.preset, row.session.name), run)
 
     async def transcript(self, row: SessionRow) -> Transcript:
         return transcript(await self.sessions.open(row))

@@ -1,6 +1,7 @@
 """A run step by step, hidden messages included, and the request of each of its rounds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from presetd.runs.log import SessionLog
 from presetd.runs.model_settings import for_model, without_refused
 from presetd.runs.packing import Unpacker
 from presetd.runs.reading import fold
+from presetd.runs.waits import Awaited, describe, with_present_needs
 from presetd.views import Attached, Call, Retry, Run
 
 
@@ -68,13 +70,18 @@ class Summary(Struct):
     owner: str
     draft: bool
     message: str  # the caller's last
+    attachments: list[Attached]  # of that message
     retry_of: str | None
     awaited: list[str]  # the calls that a person can decide now
     variables: dict[str, str]  # a tool's `fixed` or address may read them
+    waiting_since: datetime | None  # of the awaited call that has waited longest
+    waits: dict[str, Awaited]  # by call, once `add_waits` has filled it
 
 
 class Timeline(Summary):
     steps: list[Step]
+    retryable: bool = False  # these two take the whole session to tell
+    retried_by: str | None = None
 
 
 class Sent(Struct):
@@ -83,14 +90,53 @@ class Sent(Struct):
 
 
 def summary(session: SessionRow, entries: Sequence[e.Entry], run: RunState) -> Summary:
-    message = ""
+    message, files = "", []
+    since: dict[str, float] = {}
     for entry in entries:
         match entry.event:
-            case e.MessageAdded(UserMessage(text)) | e.CommandGiven(text):
+            case e.MessageAdded(UserMessage(text, attachments=attachments)):
+                message, files = text, Attached.all_of(attachments)
+            case e.CommandGiven(text):
                 message = text
+            case e.RunWaiting(calls=calls):
+                since = dict.fromkeys(calls, entry.at) | since
+            case e.CallFinished(call, "unknown"):
+                since[call] = entry.at
+            case e.Decided(call):
+                since.pop(call, None)
     awaited = [call.id for call in run.awaited_calls()] if run.status != "running" else []
-    view, started = run.view(session.preset, session.name), run.started
-    return Summary(view, session.owner, started.draft, message, started.retries, awaited, started.variables)
+    return Summary(
+        run=run.view(session.preset, session.name),
+        owner=session.owner,
+        draft=run.started.draft,
+        message=message,
+        attachments=files,
+        retry_of=run.started.retries,
+        awaited=awaited,
+        variables=run.started.variables,
+        waiting_since=min((moment(since.get(call, run.stopped_at)) for call in awaited), default=None),
+        waits={},
+    )
+
+
+async def add_waits(agents: Agents, found: Summary, run: RunState) -> None:
+    """Adds what a person needs in order to decide the awaited calls."""
+    if not found.awaited:
+        return
+    own = None
+    with suppress(Refusal):  # a run must stay listed though its revision can't be built
+        own = await agents.of_run(found.run.preset, run.started)
+        defaults = {name: text for name, text in own.preset.variables.items() if text}
+        found.variables = own.secrets.blank_all(defaults | found.variables)
+    found.run = await with_present_needs(agents, found.run, run)
+    found.waits = await describe(agents, own, found.run, run)
+
+
+def add_retry(found: Timeline, session: SessionState) -> None:
+    if found.run.status == "failed":
+        found.retryable = session.is_latest(found.run.id)
+        retries = (run.id for run in session.runs.values() if run.started.retries == found.run.id)
+        found.retried_by = next(retries, None)
 
 
 def timeline(session: SessionRow, entries: list[e.Entry]) -> Timeline:
@@ -163,8 +209,11 @@ def _said(event: e.Event, at: datetime, run: RunState) -> Said | None:
         case e.Preloaded(tools):
             found = f"Preloaded {', '.join(tools)}." if tools else "No tool was found to preload."
             return Said(at, "server", found)
-        case e.Decided(call, decision, by):
-            return Said(at, "server", f"{by} decided on {run.calls[call].name}: {decision}.")
+        case e.Decided(call, decision, by, reason):
+            remark = f" Remark: {reason}" if reason else ""
+            return Said(at, "server", f"{by} decided on {run.calls[call].name}: {decision}.{remark}")
+        case e.RunEnded(by=by) if by:
+            return Said(at, "server", f"{by} cancelled the run.")
         case e.RunResumed(crashed=True):
             return Said(at, "server", "The server had stopped without warning. The run goes on from here.")
     return None

@@ -21,6 +21,7 @@ from presetd.web.admin import (
     static,
     timeline,
     usage,
+    waiting,
 )
 from presetd.web.answers import refuse
 from presetd.web.context import Services
@@ -32,7 +33,7 @@ from presetd.web.openai import routes as openai
 
 PARTS = (
     *(health, observing, presets, runs, openai),
-    *(session, files, forms, history, preview, cases, playground, timeline, usage, keys, static),
+    *(session, files, forms, history, preview, cases, playground, timeline, waiting, usage, keys, static),
 )
 
 

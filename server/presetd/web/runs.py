@@ -85,7 +85,8 @@ async def follow_run(request: Request) -> Response[Any]:
 @post("/v1/runs/{id:str}/cancel", roles=CHATTERS, counted=False, api=Api(query=UserQuery, answer=Run))
 async def cancel_run(request: Request) -> Response[Any]:
     """Cancel a run that is running or waiting."""
-    return json(await services(request).runs.cancel(await run_of(request, request.path_params["id"])))
+    row = await run_of(request, request.path_params["id"])
+    return json(await services(request).runs.cancel(row, request.auth))
 
 
 @post(

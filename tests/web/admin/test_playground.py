@@ -77,8 +77,10 @@ def test_a_conversation_is_sent_only_when_it_has_changed_and_a_paused_goal_gains
     active = conversation(server)
     assert conversation(server, seen=active["version"]) is None
 
+    assert conversation(server)["goal_seconds"] == active["goal_seconds"]  # no run is at work
+
     ok(chat(server, None, message="/goal pause"))
 
     paused = conversation(server, seen=active["version"])
     assert paused["state"]["goal"]["status"] == "paused"
-    assert 0 < active["goal_seconds"] < paused["goal_seconds"] == conversation(server)["goal_seconds"]
+    assert 0 < active["goal_seconds"] <= paused["goal_seconds"] == conversation(server)["goal_seconds"]

@@ -1,7 +1,6 @@
 """`/admin/api/playground`: chat with a preset's unsaved draft, and read a session as timelines."""
 
 import time
-from itertools import pairwise
 from typing import Any
 
 from litestar import Response, get, post
@@ -9,12 +8,15 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from presetd import events as e
+from presetd.contracts.store import RunRow
 from presetd.errors import Refusal
 from presetd.presets.catalogue import no_such_preset
 from presetd.presets.preset import Preset
-from presetd.runs.timeline import Timeline, timelines
+from presetd.runs.opening import Anew
+from presetd.runs.reading import no_such_run
+from presetd.runs.timeline import Timeline, add_retry, add_waits, timelines
 from presetd.views import State
-from presetd.web.access import EDITORS, may_use, preset_of
+from presetd.web.access import EDITORS, may_use, preset_of, run_of
 from presetd.web.admin.drafts import checked_draft
 from presetd.web.answers import answer, json
 from presetd.web.context import Request, body_of, query_of, services, session_name
@@ -29,6 +31,16 @@ class DraftBody(Struct, forbid_unknown_fields=True):
 
 class DraftChatBody(ChatBody):
     draft: str | None = None
+
+
+class Trial(DraftBody):
+    """What is on the Playground's screen now, which may be newer than a run."""
+
+    variables: dict[str, str] = {}
+
+
+class RetryBody(Trial):
+    stream: bool | None = None
 
 
 class Readiness(Struct):
@@ -46,13 +58,18 @@ class Conversation(Struct):
     runs: list[Timeline] = []  # the latest, oldest first
     earlier: int = 0  # how many are left out
     state: State = field(default_factory=State)
-    goal_seconds: float = 0  # for how long the goal has been active, all told
-    last_ended: str | None = None  # the run that can be retried, if it failed
+    goal_seconds: float = 0  # for how long the goal has been worked on, all told
 
 
-async def _preset(request: Request, draft: str | None) -> Preset:
-    preset_id = request.path_params["id"]
+async def _preset(request: Request, preset_id: str, draft: str | None) -> Preset:
     return preset_of(request, preset_id) if draft is None else await checked_draft(request, preset_id, draft)
+
+
+async def preset_to_try(request: Request, row: RunRow, trial: Trial) -> Preset:
+    """A draft never runs in another key's session."""
+    if row.session.owner != request.auth.name or request.auth.role == "approver":
+        raise no_such_run()
+    return await _preset(request, row.session.preset, trial.draft)
 
 
 @post("/admin/api/playground/{id:str}/readiness", roles=EDITORS)
@@ -60,7 +77,7 @@ async def readiness(request: Request) -> Response[Any]:
     """A draft is broken for much of the time that it is typed, so that is an answer and not an error."""
     body = await body_of(request, DraftBody)
     try:
-        preset = await _preset(request, body.draft)
+        preset = await _preset(request, request.path_params["id"], body.draft)
     except Refusal as refusal:
         return json(Readiness(refusal=str(refusal)))
     return json(Readiness(view_of(preset)))
@@ -70,7 +87,16 @@ async def readiness(request: Request) -> Response[Any]:
 async def chat(request: Request) -> Response[Any]:
     body = await body_of(request, DraftChatBody)
     ask = replace(ask_of(request, body), draft=body.draft is not None)
-    feed = await services(request).runs.chat(await _preset(request, body.draft), ask, request.auth)
+    preset = await _preset(request, request.path_params["id"], body.draft)
+    feed = await services(request).runs.chat(preset, ask, request.auth)
+    return await answer(request, feed, body.stream)
+
+
+@post("/admin/api/runs/{id:str}/retry", roles=EDITORS, counted=True)
+async def retry(request: Request) -> Response[Any]:
+    row, body = await run_of(request, request.path_params["id"]), await body_of(request, RetryBody)
+    anew = Anew(await preset_to_try(request, row, body), body.draft is not None, body.variables)
+    feed = await services(request).runs.retry(row, bool(body.stream), request.auth, anew)
     return await answer(request, feed, body.stream)
 
 
@@ -85,23 +111,36 @@ async def conversation(request: Request) -> Response[Any]:
     row = await runs.store.find_session(request.auth.name, preset_id, query.session)
     log = await runs.sessions.open(row) if row else None
     entries = log.entries if log else []
-    if len(entries) == query.seen:
+    # Who must decide a waiting call can change with the preset alone.
+    waits = log and log.state.active and log.state.active.status == "waiting"
+    if len(entries) == query.seen and not waits:
         return json(None)
     latest = timelines(row, entries, MOST_RUNS) if row else []
     earlier = len({entry.run for entry in entries}) - len(latest)
-    last_ended = log.state.last_ended if log else None
-    return json(Conversation(len(entries), latest, earlier, *_state_of(entries), last_ended))
+    found = Conversation(len(entries), latest, earlier, *_state_of(entries))
+    if log:
+        for each in latest:
+            add_retry(each, log.state)
+            await add_waits(runs.agents, each, log.state.runs[each.run.id])
+    return json(found)
 
 
 def _state_of(entries: list[e.Entry]) -> tuple[State, float]:
-    changes = [(x.at, x.event.state) for x in entries if isinstance(x.event, e.StateChanged)]
-    state, seconds = State(), 0.0
-    for (at, state), (until, _) in pairwise([*changes, (time.time(), State())]):
+    """The goal's clock runs only while the goal is active and a run is at work."""
+    state, seconds, running = State(), 0.0, set()
+    for entry, until in zip(entries, [*(entry.at for entry in entries[1:]), time.time()], strict=False):
+        match entry.event:
+            case e.StateChanged():
+                state = entry.event.state
+            case e.RunStarted() | e.RunResumed():
+                running.add(entry.run)
+            case e.RunWaiting() | e.RunEnded():
+                running.discard(entry.run)
         if state.goal is None:
             seconds = 0
-        elif state.goal.status == "active":
-            seconds += until - at
+        elif state.goal.status == "active" and running:
+            seconds += max(until - entry.at, 0)
     return state, seconds
 
 
-ROUTES = [readiness, chat, conversation]
+ROUTES = [readiness, chat, retry, conversation]

@@ -1,6 +1,5 @@
 """`/admin/api/runs`: what a caller never sees of a run. An editor reaches only its own runs."""
 
-from contextlib import suppress
 from typing import Any
 
 from litestar import Response, get
@@ -8,9 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from presetd.contracts.store import RunRow
-from presetd.errors import Refusal
 from presetd.runs.reading import entries_of, fold, no_such_run
-from presetd.runs.timeline import Summary, sent_in_round, summary, timeline
+from presetd.runs.timeline import Summary, add_retry, add_waits, sent_in_round, summary, timeline
 from presetd.web.access import EDITORS, UI_ROLES, run_of
 from presetd.web.answers import json
 from presetd.web.context import Request, query_of, services
@@ -31,16 +29,13 @@ async def list_summaries(request: Request) -> Response[Any]:
     runs, query = services(request).runs, query_of(request, SummaryQuery)
     where = filter_of(request, query)
     where = replace(where, undecided=where.undecided or query.undecided)  # an approver's can't be lifted
+    if where.status == "waiting":  # a run that has ended may still wait for a decision
+        where = replace(where, status=None, undecided=True)
 
     async def read(row: RunRow) -> Summary:
         entries = await entries_of(runs.store, row)
         found = summary(row.session, entries, run := fold(entries))
-        if found.awaited:
-            with suppress(Refusal):  # a run must stay listed though its revision can't be built
-                preset = (await runs.agents.of_run(row.session.preset, run.started)).preset
-                found.variables = {
-                    name: text for name, text in preset.variables.items() if text
-                } | found.variables
+        await add_waits(runs.agents, found, run)
         return found
 
     return json(SummaryList(*await page_of(runs.store, where, query.limit, read)))
@@ -48,8 +43,14 @@ async def list_summaries(request: Request) -> Response[Any]:
 
 @get("/admin/api/runs/{id:str}", roles=EDITORS)
 async def get_timeline(request: Request) -> Response[Any]:
-    row = await run_of(request, request.path_params["id"])
-    return json(timeline(row.session, await entries_of(services(request).runs.store, row, history=True)))
+    runs, row = services(request).runs, await run_of(request, request.path_params["id"])
+    entries = await entries_of(runs.store, row, history=True)
+    found = timeline(row.session, entries)
+    if found.awaited:
+        await add_waits(runs.agents, found, fold(entries))
+    if found.run.status == "failed":
+        add_retry(found, (await runs.sessions.open(row.session)).state)
+    return json(found)
 
 
 @get("/admin/api/runs/{id:str}/requests/{round:int}", roles=EDITORS)

@@ -1,0 +1,61 @@
+/** Sends a decision and reports what came of it. Its card may be gone by then, so the news is a toast. */
+
+import { api, ApiError, messageOf, url } from "../api.ts";
+import { toast } from "../components/toast.tsx";
+import { begin, type Trial } from "./actions.ts";
+import type { Call } from "./shapes.ts";
+
+const FIRST_LOOK_MS = 200;
+const SLOWEST_LOOK_MS = 5000;
+const FOLLOW_MS = 30 * 60_000;
+const RESULT_CHARACTERS = 300;
+
+/** Each decision's button, and what is said once it holds. */
+export const DECISIONS = {
+  approve: ["Approve", "is approved"],
+  deny: ["Deny", "is denied"],
+  retry: ["Run it again", "is run again"],
+  succeeded: ["It succeeded", "is recorded as succeeded"],
+  failed: ["It failed", "is recorded as failed"],
+} as const;
+
+export type Verdict = keyof typeof DECISIONS;
+
+export async function decide(run: string, call: Call, decision: Verdict, remark: string, trial?: Trial) {
+  const [label, done] = DECISIONS[decision], about = call.operation_id;
+  const field = decision === "succeeded" || decision === "failed" ? "result" : "reason";
+  const body = { call: call.id, decision, seen: call.decisions.length, trial };
+  try {
+    await begin(url`admin/api/runs/${run}/decisions`, remark.trim() ? { ...body, [field]: remark } : body);
+  } catch (error) {
+    const refused = error instanceof ApiError && error.status >= 400 && error.status < 500;
+    const fate = refused ? "was not applied" : "may not have arrived";
+    return toast(`Your “${label}” for ${call.name} ${fate}. ${messageOf(error)}`, "danger", about);
+  }
+  toast(`${call.name} ${done}.`, "success", about);
+  if (decision === "approve" || decision === "retry") void report(run, call);
+}
+
+async function report(run: string, { id, name, operation_id: about }: Call): Promise<void> {
+  const call = await finished(run, id);
+  if (!call) {
+    return toast(`What came of ${name} is not known here. Its run's timeline has it.`, "danger", about);
+  }
+  if (call.status === "succeeded") return toast(`${name} succeeded.`, "success", about);
+  const fate = { failed: "failed", unknown: "did not finish" }[call.status as string] ?? "was not sent";
+  toast(`${name} ${fate}. ${call.result?.slice(0, RESULT_CHARACTERS) ?? ""}`, "danger", about);
+}
+
+/** It asks again and again, since a browser allows only a few open streams. */
+async function finished(run: string, id: string): Promise<Call | undefined> {
+  const deadline = Date.now() + FOLLOW_MS;
+  for (let wait = FIRST_LOOK_MS; Date.now() < deadline; wait = Math.min(wait * 1.5, SLOWEST_LOOK_MS)) {
+    await new Promise((resolve) => setTimeout(resolve, wait));
+    try {
+      const call = await api.get<Call>(url`admin/api/runs/${run}/outcome?call=${id}`);
+      if (call.status !== "pending" && call.status !== "running") return call;
+    } catch (error) {
+      if (error instanceof ApiError && error.status >= 400 && error.status < 500) return;
+    }
+  }
+}
