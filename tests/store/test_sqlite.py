@@ -25,18 +25,33 @@ async def test_only_its_owner_can_read_the_files(store, tmp_path):
     assert modes == dict.fromkeys(["presetd.db", "presetd.db-wal", "presetd.db-shm"], 0o600)
 
 
+def holders(folder):
+    # Closing a file that this process has open in SQLite would drop its locks, so grep reads them.
+    return subprocess.run(["grep", "-rl", "my diagnosis", folder], capture_output=True).stdout
+
+
 @pytest.mark.parametrize("by_age", [False, True])
 async def test_erased_text_is_gone_from_the_files(store, tmp_path, by_age):
-    def holders():
-        # Closing a file that this process has open in SQLite would drop its locks, so grep reads them.
-        return subprocess.run(["grep", "-rl", "my diagnosis", tmp_path], capture_output=True).stdout
-
     await store.append(Commit(SESSION, 1, b"my diagnosis"))
-    assert holders()
+    assert holders(tmp_path)
 
     await (store.prune(time.time() + 1) if by_age else store.erase_session(SESSION.id))
 
-    assert not holders()
+    assert not holders(tmp_path)
+
+
+async def test_text_that_is_erased_during_a_backup_goes_after_it(store, database, tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "CHECKPOINT_PAUSE_SECONDS", 0.01)
+    await store.append(Commit(SESSION, 1, b"my diagnosis"))
+    with closing(sqlite3.connect(database, isolation_level=None)) as backup:
+        backup.execute("begin")
+        backup.execute("select * from commits").fetchall()
+        await store.erase_session(SESSION.id)
+        assert holders(tmp_path)
+
+    await asyncio.wait_for(store._emptying, 20)
+
+    assert not holders(tmp_path)
 
 
 async def test_a_locked_file_is_an_error_that_passes(connect, database, monkeypatch):

@@ -20,6 +20,7 @@ from presetd.store.workers import Workers
 
 BUSY_SECONDS = 10
 CHECKPOINT_SECONDS = 0.25
+CHECKPOINT_PAUSE_SECONDS = 10.0
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -35,10 +36,11 @@ def check_exists(path: Path) -> None:
         raise StoreError(f"There is no database {path}.")
 
 
-def _empty_wal(path: Path) -> None:
-    """Deleted rows stay in the write-ahead log. Writers wait meanwhile, so a busy file is left for later."""
+def _empty_wal(path: Path) -> bool:
+    """Deleted rows stay in the write-ahead log. Writers wait meanwhile, so it gives up on a busy file."""
     with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=CHECKPOINT_SECONDS)) as connection:
-        connection.execute("pragma wal_checkpoint(truncate)")
+        return not connection.execute("pragma wal_checkpoint(truncate)").fetchone()[0]
+    return False
 
 
 class SqliteStore(SqlStore):
@@ -62,6 +64,7 @@ class SqliteStore(SqlStore):
             raise StoreError(f"The database {path} can't be opened: {error}.") from error
         self.worker = self._workers.own
         self._path = path
+        self._emptying: asyncio.Task[None] | None = None
         self._writer = Thread(connection, write)
         self._reader = Thread(reader, read)
 
@@ -72,7 +75,16 @@ class SqliteStore(SqlStore):
         return await self._writer.do(statements)
 
     async def _erased(self, session_id: str | None) -> None:
-        await asyncio.to_thread(_empty_wal, self._path)
+        if not await asyncio.to_thread(_empty_wal, self._path):
+            if self._emptying:
+                self._emptying.cancel()
+            self._emptying = asyncio.create_task(self._empty_wal_later())
+
+    async def _empty_wal_later(self) -> None:
+        emptied = False
+        while not emptied:
+            await asyncio.sleep(CHECKPOINT_PAUSE_SECONDS)
+            emptied = await asyncio.to_thread(_empty_wal, self._path)
 
     def listen(self, changed: Callable[[str], None]) -> None:
         """SQLite has no notices, so the poll is all there is."""
@@ -102,4 +114,6 @@ class SqliteStore(SqlStore):
             self._writer.close()
             self._workers.close()
 
+        if self._emptying:
+            self._emptying.cancel()
         await asyncio.to_thread(close)
