@@ -122,3 +122,11 @@ def test_openai_clients_may_add_query_parameters_but_not_a_user_that_nothing_rea
     ok(server.get("/v1/models?api-version=1"))
     ok(complete(server, "/v1/chat/completions?api-version=1"))
     assert refused(complete(server, "/v1/chat/completions?user=ann"), 400)["param"] == "user"
+
+
+@pytest.mark.parametrize("name", [".", ".."])
+def test_no_session_is_made_that_no_url_could_erase(site, name):
+    server = site.serve()
+
+    for answer in (server.send_chat("Hi", session=name), complete(server, headers={"X-Session-Id": name})):
+        assert refused(answer, 400)["param"] == "session"

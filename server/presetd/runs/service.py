@@ -81,6 +81,9 @@ class Runs:
         self._refuse_if_stopping()
         await self.store.put_revision(agent.preset.revision, agent.preset.sources)
         row = await self.store.find_session(ask.owner, agent.preset.id, ask.session) if ask.session else None
+        if row is None and ask.session in (".", ".."):
+            why = "`session` can't be `.` or `..`: clients drop those from a URL, so it couldn't be erased."
+            raise Refusal(400, "invalid_value", why, param="session")
         if row is None:
             log = self.sessions.new(ask.owner, agent.preset.id, ask.session, ask.user)
         else:
