@@ -1,4 +1,5 @@
 import sqlite3
+import threading
 import time
 from contextlib import closing
 
@@ -63,6 +64,21 @@ def test_a_run_ends_quota_with_no_fallback_and_its_goal_goes_on_the_next_day(sit
     with closing(sqlite3.connect(site.database)) as database, database:
         database.execute("update usage set hour = hour - ?", (DAY,))
     assert shop.chat("/goal resume", session="s")["text"] == "Done."
+
+
+@pytest.mark.parametrize("how", ["/cancel", "/new", "cut"])
+def test_a_generation_that_is_given_up_counts(site, provider, how):
+    shop = site.serve().as_key("shop", daily_tokens=100)
+    answer = say("x" * 240 + " and more")
+    provider.script(answer.cut(events=2) if how == "cut" else answer.hold(threading.Event(), after_events=2))
+
+    with shop.chatting("y" * 240, session="s") as events:
+        clerk.until(events, "text.delta")
+        if how != "cut":
+            shop.chat(how, session="s")
+        clerk.until(events, "run.ended")
+
+    refused(shop.send_chat("Hi"), 429, "quota")
 
 
 def test_the_judge_is_not_asked_past_the_limit(site, provider):

@@ -198,6 +198,7 @@ class Noted(_Event, frozen=True):
 class Retried(_Event, frozen=True):
     retry: Retry
     call: str | None = None
+    tokens: int = 0  # an estimate for a generation that was given up, whose usage no provider reports
 
 
 class FellBack(_Event, frozen=True):

@@ -81,6 +81,7 @@ class RunState:
 
         self.shown = 0  # characters, of both channels
         self.round_shown = False
+        self.shown_before_round = 0
         self.answer: list[str] = []
         self.answer_round = 0
 
@@ -93,6 +94,7 @@ class RunState:
                 self.rounds += 1
                 self.offered_tools = self.state.active_tools
                 self.round_shown, self.consulted = False, None
+                self.shown_before_round = self.shown
                 self.overflow, self.shortened = None, False
             case e.MessageAdded(UserMessage(text)):
                 self.message = text

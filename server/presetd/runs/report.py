@@ -4,13 +4,19 @@ from typing import Literal
 
 from presetd import events as e
 from presetd.events.turn import Turn
+from presetd.messages import tokens_of
+from presetd.tokens import BYTES_PER_TOKEN
 from presetd.views import Boundary, Retry
 
 Completion = Literal["missing", "failed"] | None
 
 
 def generation(turn: Turn, reason: str, completion: Completion, boundary: Boundary) -> None:
-    _add(turn, None, reason, completion, boundary)
+    """A key pays for one that was cancelled or broke off in mid-text, or cancelling would evade its limit."""
+    run, tokens = turn.run, 0
+    if boundary in ("cancelled", "visible_text") or (boundary == "budget_spent" and run.round_shown):
+        tokens = tokens_of(turn.session.history) + (run.shown - run.shown_before_round) // BYTES_PER_TOKEN
+    _add(turn, None, reason, completion, boundary, tokens)
 
 
 def call(turn: Turn, call_id: str, reason: str, boundary: Boundary) -> None:
@@ -24,7 +30,9 @@ def unknown_outcome(turn: Turn, call_id: str, why: str) -> None:
     turn.emit(e.CallFinished(call_id, "unknown", result))
 
 
-def _add(turn: Turn, call_id: str | None, reason: str, completion: Completion, boundary: Boundary) -> None:
+def _add(
+    turn: Turn, call_id: str | None, reason: str, completion: Completion, boundary: Boundary, tokens: int = 0
+) -> None:
     retry = Retry(
         retry_scope="tool_call" if call_id else "current_generation",
         reason=reason,
@@ -34,4 +42,4 @@ def _add(turn: Turn, call_id: str | None, reason: str, completion: Completion, b
         verification="completion_event" if completion == "failed" and boundary != "still_open" else "none",
         outcome="unknown" if boundary in ("still_open", "side_effect") else "stopped",
     )
-    turn.emit(e.Retried(retry, call_id))
+    turn.emit(e.Retried(retry, call_id, tokens))

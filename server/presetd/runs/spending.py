@@ -18,12 +18,16 @@ def start_of(period: int, at: float) -> int:
 
 def spent_in(change: Change, preset: str) -> list[Spent]:
     return [
-        Spent(payer.key, start_of(HOUR, entry.at), preset, event.tokens, event.usage.cost or 0.0)
+        Spent(payer.key, start_of(HOUR, entry.at), preset, event.tokens, _cost(event))
         for entry in change.entries
-        if isinstance(event := entry.event, e.Replied | e.Consulted)
+        if isinstance(event := entry.event, e.Replied | e.Consulted | e.Retried)
         and event.tokens
         and (payer := change.session.runs[entry.run].started.payer)
     ]
+
+
+def _cost(event: e.Replied | e.Consulted | e.Retried) -> float:
+    return 0.0 if isinstance(event, e.Retried) else event.usage.cost or 0.0
 
 
 async def over_quota(store: Store, payer: e.Payer | None) -> Refusal | None:
