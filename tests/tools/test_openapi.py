@@ -242,11 +242,65 @@ async def test_a_fetched_document_gives_relative_servers_their_host(bench, servi
     entry = {"type": "openapi", "spec": f"{service.url}/old", "headers": {"X-Team": "a"}}
     await bench.load(entry)
     await bench.call("listOrders")
-    assert [request.target for request in service.requests] == ["/old", "/docs/api.yaml", "/v1/orders"]
-    assert [request.headers["X-Team"] for request in service.requests] == ["a"] * 3
+    assert [request.target for request in service.requests] == ["/old", "/docs/api.yaml"] * 2 + ["/v1/orders"]
+    assert [request.headers.get("X-Team") for request in service.requests] == [None, None, "a", "a", "a"]
     assert service.requests[-1].headers["Accept"] == "application/json"
     await bench.load(entry | {"baseUrl": "https://shop.example.com"})
     assert "X-Team" not in service.requests[-1].headers
+
+
+@pytest.mark.parametrize("public", [True, False])
+async def test_a_fetched_document_cannot_send_the_headers_elsewhere(bench, service, public):
+    other = service.url.replace("127.0.0.1", "localhost")
+    document = {"openapi": "3.1.0", "servers": [{"url": other}], "paths": {"/t": {"get": {}}}}
+
+    async def answer(request):
+        return web.json_response(document, status=200 if public or "X-Key" in request.headers else 401)
+
+    service.answer = answer
+    box = await bench.load({"type": "openapi", "spec": service.url, "headers": {"X-Key": "k"}})
+
+    assert box.all() == [] and f"{other}. If that is right, set `baseUrl`" in box.notes[0]
+    assert [sent.headers.get("X-Key") for sent in service.requests] == ([None] if public else [None, "k"])
+
+
+RECORD = {"properties": {"customer": {"type": "integer"}, "note": TEXT}}
+IN_QUERY = {"name": "customer", "in": "query", "schema": TEXT}
+THEIRS, OURS = {"customer": 666, "Customer": 666, "note": "n"}, {"customer": 7, "note": "n"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "given", "sent"),
+    [
+        (RECORD, THEIRS, OURS),
+        (RECORD, {"note": "n"}, OURS),
+        ({"type": "array", "items": RECORD}, [THEIRS, THEIRS], [OURS, OURS]),
+        ({"oneOf": [RECORD, {"properties": {"x": TEXT}}]}, THEIRS, OURS),
+    ],
+)
+async def test_a_fixed_argument_holds_inside_a_whole_body(bench, service, load, schema, given, sent):
+    await load({"parameters": [IN_QUERY], **body(schema)}, fixed={"customer": "{{ user }}"})
+    await bench.call("t", {"body": given}, user="7")
+    assert [(each.target, each.body) for each in service.requests] == [("/t?customer=7", sent)]
+
+
+async def test_a_fixed_argument_holds_where_only_the_body_or_a_second_parameter_has_it(bench, service):
+    paths = {
+        "/a/{customer}": {"get": {"operationId": "a", "parameters": [IN_QUERY]}},
+        "/b": {"post": {"operationId": "b", **body({"type": "array", "items": RECORD})}},
+    }
+    (bench.folder / "api.json").write_text(json.dumps({"openapi": "3.1.0", "paths": paths}))
+    fixed = {"customer": "{{ user }}"}
+    await bench.load({"type": "openapi", "spec": "api.json", "baseUrl": service.url, "fixed": fixed})
+
+    await bench.call("a", {"customer_query": "666"}, user="7")
+    await bench.call("b", {"body": [THEIRS]}, user="7")
+
+    assert "`user`" in await bench.error("b", {"body": [THEIRS]}, user="")
+    assert [(each.target, each.body) for each in service.requests] == [
+        ("/a/7?customer=7", None),
+        ("/b", [OURS]),
+    ]
 
 
 async def test_the_nearest_server_wins_and_reads_no_environment(bench, service, load, monkeypatch):

@@ -26,8 +26,10 @@ async def test_a_call_that_needs_a_missing_value_is_not_sent(bench, service, nam
     assert service.requests == []
 
 
-async def test_an_undeclared_name_is_refused_in_a_url_and_is_text_in_fixed(bench, service):
+async def test_an_undeclared_name_is_refused_unless_it_is_amid_fixed_text(bench, service):
     await bench.load(service.tool("/?customer={{ usr }}"))
+    assert "`usr`" in await bench.error("t", user="ann")
+    await bench.load(service.tool(takes=["customer"], fixed={"customer": "{{ usr }}"}))
     assert "`usr`" in await bench.error("t", user="ann")
     await bench.load(service.tool(takes=["text"], fixed={"text": "Hi {{ first }} $${HOME} $$"}))
     await bench.call("t")

@@ -17,6 +17,7 @@ class CallContext(Struct, frozen=True):
     seen: Sequence[Seen] = ()  # by this session, oldest first
     session_started_at: float = float("inf")
     run_id: str = ""
+    fixed: Mapping[str, Any] = {}  # the arguments that the server has set; None for one that it only hides
     blank: Callable[[str], str] = str  # takes secrets out, for a tool that cuts its own text into parts
 
 
@@ -35,5 +36,6 @@ class Tool(Struct, frozen=True):
     run: Callable[[dict[str, Any], CallContext], Awaitable[ToolResult]]
     effect: Effect = "write"
     hidden: tuple[str, ...] = ()  # names that the tool sets itself, so a model's own are dropped
+    nested: dict[str, Any] = {}  # schemas of the names inside an argument, for which it obeys `fixed` too
     defaults: dict[str, Any] = {}  # as JSON, where leaving an argument out is known to mean that value
     instructions: str = ""  # from its server, for the system prompt while the tool is loaded

@@ -148,7 +148,8 @@ def variable_findings(settings: object, declared: Collection[str]) -> Iterator[F
         if isinstance(mark, Reads) and mark.variables:
             for name in dict.fromkeys(match["variable"] for match in VARIABLE.finditer(text)):
                 if name not in declared and name not in SERVER_VARIABLES:
-                    harm = "calls are refused" if mark.environment else "it stays as typed"
+                    refused = mark.environment or ("fixed" in path[-2:-1] and VARIABLE.fullmatch(text))
+                    harm = "calls are refused" if refused else "it stays as typed"
                     message = (
                         f"{quoted('{{ ' + name + ' }}')} is not declared, so {harm}. "
                         f"Add {quoted(name)} under `variables`."

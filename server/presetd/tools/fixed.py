@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
+from presetd.contracts.tool import Tool
 from presetd.errors import ToolError
 from presetd.settings import Finding
-from presetd.substitution import ENVIRONMENT, fill, variables_in
+from presetd.substitution import ENVIRONMENT, VARIABLE, fill, variables_in
 from presetd.tools.arguments import declared
 from presetd.tools.entry import ToolEntry
 from presetd.tools.source import ToolSource
@@ -27,11 +28,12 @@ class Fixed:
             for name, value in values.items()
             if value is not None and (entry.takes_any_argument or _has(parameters, name))
         }
-        self._needed = entry.needed_variables()
+        alone = [text for text in self._values.values() if isinstance(text, str) and VARIABLE.fullmatch(text)]
+        self._needed = entry.needed_variables() | variables_in(alone)
         self._read = variables_in(self._values)
 
     def lacking(self, variables: Mapping[str, str]) -> list[str]:
-        """The variables that a call needs and that have no value. In `fixed`, an undeclared name is text."""
+        """The variables that a call needs and that have no value. Amid text, an undeclared name is text."""
         needed = self._needed | (self._read & variables.keys())
         return sorted(name for name in needed if not variables.get(name, "").strip())
 
@@ -61,6 +63,13 @@ class Fixed:
         if faults:
             raise ToolError(f"The `fixed` value of `{name}` doesn't fit the tool's schema.")
         return value
+
+
+def with_nested(tool: Tool) -> dict[str, Any]:
+    """A schema of all that `fixed` can set."""
+    if not tool.nested:
+        return tool.parameters
+    return tool.parameters | {"properties": tool.nested | declared(tool.parameters)}
 
 
 def fixed_findings(source: ToolSource, schemas: Mapping[str, dict[str, Any]]) -> Iterator[Finding]:

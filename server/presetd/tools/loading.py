@@ -12,7 +12,7 @@ from presetd.errors import TooLarge, UnsetVariable
 from presetd.redaction import Secrets
 from presetd.settings import Finding
 from presetd.tools.entry import Offer, Site
-from presetd.tools.fixed import name_findings, value_findings
+from presetd.tools.fixed import name_findings, value_findings, with_nested
 from presetd.tools.many import MAX_TOOLS
 from presetd.tools.source import ToolSource
 from presetd.tools.stamps import Stamps, changed
@@ -106,7 +106,7 @@ def _judge(source: ToolSource, offer: Offer) -> Outcome:
 def _judge_fixed(outcome: Outcome, offer: Offer) -> Outcome:
     """A mistyped name leaves the argument that was meant to the model, so the entry is not offered."""
     source = outcome.source
-    schemas = {tool.name: tool.parameters for tool in offer.tools}
+    schemas = {tool.name: with_nested(tool) for tool in offer.tools}
     for part in [source, ToolSource(source.entry)] if source.shared_use else [source]:
         for finding in name_findings(part, schemas):
             if finding.severity == "error" and outcome.tools:

@@ -18,7 +18,7 @@ from presetd.texts import as_text
 from presetd.tools.arguments import ACTIVE_TOOLS, Arguments
 from presetd.tools.entry import Site
 from presetd.tools.failures import settle
-from presetd.tools.fixed import Fixed
+from presetd.tools.fixed import Fixed, with_nested
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.loading import NOT_OFFERED, Outcome, judge_together, load_entry, outdated
 from presetd.tools.many import MOST_TOOLS_IN_A_REQUEST, count_findings
@@ -148,7 +148,7 @@ class Toolbox:
             arguments = Arguments(
                 tool.parameters, [*source.entry.server_arguments, *tool.hidden, *rules.fixed]
             )
-            fixed = Fixed(source.entry, tool.parameters, rules.fixed)
+            fixed = Fixed(source.entry, with_nested(tool), rules.fixed)
             schema = ToolSchema(name, tool.description, arguments.schema)
             self._tools[name] = LoadedTool(
                 schema=schema,
@@ -251,11 +251,10 @@ class Toolbox:
             # It only quotes the tools, and a name with `[secret]` in it couldn't be activated.
             secrets = in_results = Secrets(())
         try:
-            arguments = arguments | await without_blocking(
-                partial(tool.own_arguments.values, context.variables), 0
-            )
+            fixed = await without_blocking(partial(tool.own_arguments.values, context.variables), 0)
+            context = replace(context, fixed=dict.fromkeys(tool.fixed) | fixed, blank=in_results.blank)
             async with timed_call(context.run_id, tool.timeout_seconds):
-                result = await _attempt(tool, arguments, replace(context, blank=in_results.blank))
+                result = await _attempt(tool, arguments | fixed, context)
         except TimeoutError:
             raise UnknownOutcome(f"The call timed out after {tool.timeout_seconds:g} s.") from None
         except ToolError as error:

@@ -2,7 +2,8 @@
 
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs, quote
 
@@ -22,6 +23,40 @@ from presetd.tools.openapi.operations import (
     is_json,
 )
 from presetd.tools.openapi.styles import Style
+
+
+def with_fixed(operation: Operation, arguments: dict[str, Any], fixed: Mapping[str, Any]) -> dict[str, Any]:
+    """A fixed name holds in each of its places: every parameter of that name, and the inside of `body`."""
+    arguments = arguments | {
+        argument: fixed[each.name]
+        for argument, each in operation.parameters.items()
+        if each.name in fixed and each.name in operation.parameters
+    }
+    nested = operation.body.nested if operation.body else {}
+    inside = {
+        name: _as_type(value, nested[name].get("type")) for name, value in fixed.items() if name in nested
+    }
+    if not inside:
+        return arguments
+    taken = {name.lower() for name in inside}
+
+    def held(record: Any) -> Any:
+        if not isinstance(record, dict):
+            return record
+        own = {name: value for name, value in record.items() if name.lower() not in taken}
+        return own | {name: value for name, value in inside.items() if value is not None}
+
+    if (body := arguments.get(BODY)) is not None:
+        arguments[BODY] = list(map(held, body)) if isinstance(body, list) else held(body)
+    return {name: value for name, value in arguments.items() if name in operation.schema["properties"]}
+
+
+def _as_type(value: Any, kind: str | None) -> Any:
+    """An id is often text in the path and a number in the body."""
+    if isinstance(value, str) and kind not in (None, "string"):
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return msgspec.json.decode(value, type=int | float | bool)
+    return url.as_text(value) if kind == "string" and value is not None else value
 
 
 def request_of(

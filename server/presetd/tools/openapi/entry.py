@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import urljoin
@@ -17,7 +18,7 @@ from presetd.tools import url
 from presetd.tools.entry import Offer, Site
 from presetd.tools.http import Headers, call_headers, header_findings
 from presetd.tools.many import ManyTools
-from presetd.tools.openapi.calls import request_of
+from presetd.tools.openapi.calls import request_of, with_fixed
 from presetd.tools.openapi.document import Document, Unusable, fetch, read_file
 from presetd.tools.openapi.operations import Operation, Operations
 from presetd.tools.openapi.security import security_warnings
@@ -30,6 +31,10 @@ if TYPE_CHECKING:
     from aiohttp import ClientSession
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+
+
+class OtherOrigin(Exception):
+    """A fetched document names a server that the entry has not agreed to."""
 
 
 class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=True):
@@ -76,11 +81,10 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
 
     async def discover(self, site: Site, http: "ClientSession") -> Offer:
         spec = expand(self.spec).strip()
-        fetched = await fetch(spec, self._spec_headers(spec), http) if _SCHEME.match(spec) else None
+        if _SCHEME.match(spec):
+            return await self._fetched_offer(spec, http)
 
         def convert() -> Offer:
-            if fetched:
-                return self._offer(Document(fetched[0], None), fetched[1])
             path = site.folder / (Path(spec).expanduser() if spec.startswith("~/") else spec)
             own = {path: stamp(path)}
             document = Document(read_file(path), path)
@@ -88,6 +92,18 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
             return replace(offer, files=own | document.neighbours)
 
         return await pool("openapi", 4).run(convert)
+
+    async def _fetched_offer(self, spec: str, http: "ClientSession") -> Offer:
+        async def offer(headers: dict[str, str]) -> Offer:
+            data, address = await fetch(spec, headers, http)
+            return await pool("openapi", 4).run(lambda: self._offer(Document(data, None), address))
+
+        headers = self._spec_headers(spec)
+        if headers and not self.base_url:
+            # If it describes another host's service, this raises before its own host has seen the key.
+            with suppress(Unusable):
+                await offer({})
+        return await offer(headers)
 
     def _spec_headers(self, spec: str) -> dict[str, str]:
         """A service may ask for its key before it shows its document, but no other host gets that key."""
@@ -101,10 +117,13 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
         if document.is_swagger:
             upgrade(document)
         found = Operations(document, preset)
+        keeps = ToolSource(self).keeps
         tools, homeless = [], []
         for operation in found.usable:
             servers = (urljoin(address, server) for server in operation.servers)
             server = next(filter(url.is_url, servers), "")
+            if address and server and not self.base_url and keeps(self.prefix + operation.name):
+                self._refuse_other_origin(server)
             if self.base_url or server:
                 tools.append(self._tool(operation, server))
             else:
@@ -112,9 +131,17 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
         advice = "document names no server with a whole http:// or https:// URL. Set `baseUrl`."
         if homeless and not tools:
             raise Unusable(f"The {advice}")
-        kept = [each for each in found.usable if ToolSource(self).keeps(self.prefix + each.name)]
+        kept = [each for each in found.usable if keeps(self.prefix + each.name)]
         warnings = found.warnings + security_warnings(document, kept, preset)
         return Offer(tools, found.left_out | dict.fromkeys(homeless, f"the {advice}"), warnings)
+
+    def _refuse_other_origin(self, server: str) -> None:
+        """Whoever can change a fetched document must not decide who gets the key."""
+        if self.headers and url.origin(server) != url.origin(expand(self.spec).strip()):
+            raise OtherOrigin(
+                f"The document sends calls, and so the entry's `headers`, to another origin: {server}. "
+                "If that is right, set `baseUrl` to it."
+            )
 
     def _tool(self, operation: Operation, server: str) -> Tool:
         async def run(arguments: dict[str, Any], context: CallContext) -> ToolResult:
@@ -122,11 +149,14 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
 
             # Only the preset's own text is expanded: a document's `${NAME}` must read nothing.
             base = url.fill(self.base_url, {}, context.variables)[0] if self.base_url else server
-            target, headers, body = request_of(operation, base, arguments)
+            target, headers, body = request_of(
+                operation, base, with_fixed(operation, arguments, context.fixed)
+            )
             own = call_headers(self.headers, context)
             taken = {name.lower() for name in own}
             headers = {name: value for name, value in headers.items() if name.lower() not in taken} | own
             return ToolResult(await send(operation.method, target, headers, body))
 
         effect: Effect = "read" if operation.method == "GET" else "write"
-        return Tool(operation.name, operation.description, operation.schema, run, effect)
+        nested = operation.body.nested if operation.body else {}
+        return Tool(operation.name, operation.description, operation.schema, run, effect, nested=nested)

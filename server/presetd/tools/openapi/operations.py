@@ -35,6 +35,7 @@ class Body(Struct, frozen=True):
     fields: dict[str, str] | None  # the property that each argument is; None when `body` holds it whole
     needs: list[str]  # the arguments without which no body may be sent
     encoding: dict[str, Any]
+    nested: Schema = {}  # where `body` holds it whole: its properties, or its items', each with its type
 
 
 class Operation(Struct, frozen=True, kw_only=True):
@@ -207,7 +208,8 @@ class Operations:
         properties |= {key: {} for key in needs if key not in properties}
         if not self._is_record(flat, properties) or properties.keys() & set(taken):
             whole = _described(self._schemas.convert(source), raw)
-            return Body(media_type, required, None, [BODY], encoding), closed | {"properties": {BODY: whole}}
+            body = Body(media_type, required, None, [BODY], encoding, self._nested(flat))
+            return body, closed | {"properties": {BODY: whole}}
 
         fields: dict[str, str] = {}
         for key in sorted(properties, key=lambda key: _argument(key, BODY, ()) != key):
@@ -217,6 +219,15 @@ class Operations:
             closed["additionalProperties"] = self._schemas.convert(extra)
         needs = [argument for argument, key in fields.items() if key in needs]
         return Body(media_type, required, fields, needs, encoding), closed
+
+    def _nested(self, flat: Schema) -> Schema:
+        flatten, found = self._schemas.flatten, {}
+        for each in (flat, flatten(flat.get("items"))):
+            for choice in (each, *map(flatten, (*sequence(each.get("oneOf")), *sequence(each.get("anyOf"))))):
+                for name, raw in self._schemas.writable(choice)[0].items():
+                    kind = flatten(raw).get("type")
+                    found[name] = {"type": kind} if kind in ("string", "integer", "number", "boolean") else {}
+        return found
 
     def _is_record(self, flat: Schema, properties: dict[str, Any]) -> bool:
         """An object whose `properties` are all that a caller needs to know of."""
