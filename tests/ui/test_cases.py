@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.client import ok
 from tests.support.provider import call, say
 from tests.support.repository import commit_all, git
 
@@ -53,6 +54,53 @@ def test_a_conversation_becomes_a_case_that_runs_on_the_draft(ui, site, server, 
     expect(page.get_by_text("0 passed, 1 failed")).to_be_visible()
     expect(page.get_by_role("list", name="Cases")).to_contain_text("The preset has none.")
     looks_right(ui)
+
+
+MINE = "- name: mine\n  messages: [/new]\n"
+
+
+def test_saving_a_case_keeps_the_unsaved_edits_of_the_test_file(ui, site, server, provider):
+    provider.script(say("Hello."))
+    page = ui.open(server, "presets/clerk?view=tests")
+    page.get_by_text("Edit clerk.test.yaml").click()
+    page.get_by_label("clerk.test.yaml").fill(MINE)
+    page.get_by_role("region", name="Playground").locator("textarea").fill("Hi")
+    page.get_by_role("button", name="Send").click()
+    expect(page.get_by_role("log")).to_contain_text("Hello.")
+    page.get_by_role("button", name="Save as a case").click()
+    expect(page.get_by_role("dialog").get_by_label("Name")).to_be_focused()
+    page.keyboard.type("greets")
+    page.keyboard.press("Enter")
+
+    page.get_by_role("button", name="Run 2 cases").click()
+    expect(page.get_by_text("2 passed, 0 failed")).to_be_visible()
+    file = site.folder / "clerk.test.yaml"
+    assert "greets" in file.read_text() and "mine" not in file.read_text()
+    page.get_by_role("button", name="Save the cases").click()
+    expect(page.get_by_role("button", name="Discard the changes")).to_have_count(0)
+    assert file.read_text().startswith(MINE) and file.read_text().count("greets") == 1
+
+
+def test_an_edit_of_a_test_file_that_has_changed_meanwhile_can_still_be_saved(ui, site, server):
+    page = ui.open(server, "presets/clerk?view=tests")
+    page.get_by_text("Edit clerk.test.yaml").click()
+    page.get_by_label("clerk.test.yaml").fill(MINE)
+    theirs = MINE.replace("mine", "theirs")
+    ok(server.put("/admin/api/presets/clerk/cases", json={"source": theirs}))
+    page.reload()
+    expect(page.get_by_role("group", name="Changes")).to_contain_text("name: theirs")
+    looks_right(ui)
+    page.get_by_role("button", name="Replace the file with my text").click()
+    expect(page.get_by_text("Saved clerk.test.yaml.")).to_be_visible()
+    assert (site.folder / "clerk.test.yaml").read_text() == MINE
+
+
+def test_what_cannot_be_saved_is_said_before_a_name_is_asked_for(ui, server):
+    ui.allow(409)
+    page = ui.open(server, "presets/clerk?view=tests")
+    page.get_by_role("button", name="Save as a case").click()
+    expect(page.get_by_role("dialog")).to_contain_text("no message yet. Send one first.")
+    expect(page.get_by_role("dialog").get_by_label("Name")).to_have_count(0)
 
 
 def test_a_broken_test_file_is_shown_and_mended(ui, site, server):

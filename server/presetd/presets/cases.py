@@ -136,6 +136,7 @@ class ExpectedCall(Settings, kw_only=True, frozen=True):
         ]
         | None
     ) = None
+    needs_approver: Annotated[bool, Meta(description="It had to wait for an approver or an admin.")] = False
 
 
 class Expect(Settings, kw_only=True, frozen=True):

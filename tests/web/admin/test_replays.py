@@ -199,6 +199,14 @@ def test_a_new_approval_and_a_repeat_that_now_runs_fail_the_case(serve, provider
         assert play(server, preset({"note": rules}), source)["failures"]
 
 
+def test_an_approval_that_no_longer_needs_an_approver_fails_the_case(serve, provider):
+    server = serve(spec := preset({"pay": {"approval": "approver"}}))
+    provider.script(call("pay", {"n": 1}), say("Paid."))
+    ok(server.decide(server.chat("Pay it.", session="s"), "approve"))
+    (failure,) = play(server, preset(), replays(server, spec))["failures"]
+    assert "needs an approver" in failure["expected"]
+
+
 def test_polling_and_a_run_without_progress_replay(serve, provider):
     server = serve(spec := preset())
     provider.script(*[call("poll", {"n": 1})] * 5, *[call("look", {"n": 0})] * 4, say("Stuck."))

@@ -62,9 +62,9 @@ def expect_failures(expect: Expect, chat: Chat, names: Mapping[str, str]) -> Ite
         yield Failure("status", expect.status, f"{last.status} ({last.stop_reason}). {why}".strip())
     wanted = [replace(each, name=names.get(each.name, each.name)) for each in expect.all_calls()]
     detailed = {each.name for each in wanted if each.arguments}
-    made = ", ".join(_named(c.name, c.arguments if c.name in detailed else None, c.status) for c in calls)
+    made = ", ".join(_named(call, call.name in detailed) for call in calls)
     if not _each_has_a_call(wanted, calls):
-        listed = ", ".join(_named(each.name, each.arguments, each.status) for each in expect.all_calls())
+        listed = ", ".join(_named(each, True) for each in expect.all_calls())
         yield Failure("calls", listed, made or "no calls")
     for name in expect.never_calls:
         if any(call.name == names.get(name, name) for call in calls):
@@ -83,9 +83,11 @@ def expect_failures(expect: Expect, chat: Chat, names: Mapping[str, str]) -> Ite
         yield Failure("output", as_text(expect.output), none if last.output is None else as_text(last.output))
 
 
-def _named(name: str, arguments: Any, status: str | None) -> str:
-    ending = "" if status in (None, "succeeded") else f"({status})"
-    return " ".join(filter(None, [name, as_text(arguments or None), ending]))
+def _named(call: Call | ExpectedCall, with_arguments: bool) -> str:
+    arguments = as_text(call.arguments) if with_arguments and call.arguments else ""
+    status = "" if call.status in (None, "succeeded") else f"({call.status})"
+    approver = "(needs an approver)" if call.needs_approver else ""
+    return " ".join(filter(None, [call.name, arguments, status, approver]))
 
 
 def _each_has_a_call(wanted: list[ExpectedCall], calls: list[Call]) -> bool:
@@ -106,6 +108,8 @@ def _each_has_a_call(wanted: list[ExpectedCall], calls: list[Call]) -> bool:
 
 
 def _fits(wanted: ExpectedCall, call: Call) -> bool:
+    if wanted.needs_approver and not call.needs_approver:
+        return False
     counts = call.status == wanted.status if wanted.status else call.status not in _NOT_MADE
     return (
         counts

@@ -152,13 +152,14 @@ def _results(each: list[Any]) -> Any:
 
 def _expected(calls: list[Call]) -> list[Any]:
     """The replies fix the arguments, so these are named only to tell calls with different ends apart."""
-    mixed = {call.name for call in calls if call.status != "succeeded"}
+    mixed = {call.name for call in calls if call.status != "succeeded" or call.needs_approver}
     return [
         without_empty(
             {
                 "name": call.name,
                 "arguments": call.arguments if isinstance(call.arguments, dict) else None,
                 "status": call.status,
+                "needsApprover": call.needs_approver or None,
             }
         )
         if call.name in mixed
