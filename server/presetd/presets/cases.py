@@ -109,7 +109,8 @@ class Step(Settings, kw_only=True, frozen=True):
     def fault(self) -> str | None:
         if self.during_reply and self.during_call:
             return "Give `duringReply` or `duringCall`, not both."
-        if self.do and (self.text or self.attachments or self.variables or self.user):
+        retries_a_run = self.do == "retry" and not self.call
+        if self.do and (self.text or self.attachments or self.user or (self.variables and not retries_a_run)):
             return "`do` stands in place of a message. Make the message an item of its own."
         if not (self.do or self.text or self.attachments):
             return "An item of `messages` needs `text`, `attachments` or `do`."

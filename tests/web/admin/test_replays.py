@@ -81,7 +81,12 @@ def replays(server, spec):
         assert asked == f"{each['name']} {json.dumps(each['arguments'], separators=(',', ':'))}"
         assert each["status"] == ("succeeded" if role in ("stand-in", "result") else role), source
         assert result == (each["result"] or "") or each["name"].endswith("_goal"), source
-    decided = [f"test decided on {c['name']}: {d['decision']}." for c in made for d in c["decisions"]]
+    decided = [
+        f"test decided on {each['name']}: {d['decision']}."
+        + (f" Remark: {d['reason']}" if "reason" in d else "")
+        for each in made
+        for d in each["decisions"]
+    ]
     assert sorted(text for _, text in lines if " decided on " in text) == sorted(decided)
     return source
 
@@ -135,7 +140,7 @@ def seeded_person(server, rng):
             send(server, rng.choice(["/approve", "/deny Too much.", "/goal status", "/new", "/cancel"]))
         else:
             wait = rng.choice(waiting["waiting_for"])
-            choices = [{"decision": "approve"}, {"decision": "deny", "reason": "No: never"}]
+            choices = [{"decision": "approve", "reason": "Fine"}, {"decision": "deny", "reason": "No: never"}]
             if wait["need"] == "outcome":
                 choices = [{"decision": "retry"}, {"decision": "failed", "reason": "Saw it."}]
                 choices.append({"decision": "succeeded", "result": {"id": 7}})
@@ -205,6 +210,16 @@ def test_an_approval_that_no_longer_needs_an_approver_fails_the_case(serve, prov
     ok(server.decide(server.chat("Pay it.", session="s"), "approve"))
     (failure,) = play(server, preset(), replays(server, spec))["failures"]
     assert "needs an approver" in failure["expected"]
+
+
+def test_a_retry_keeps_the_variables_that_were_changed_for_it(serve, provider):
+    server = serve(spec := preset())
+    provider.script(error(400), say("Hello."))
+    server.chat("Hi.", session="s", status=502)
+    (failed,) = runs_of(server)
+    ok(server.post(f"/admin/api/runs/{failed['id']}/retry", json={"variables": {"team": "b"}}))
+    (case,) = yaml.safe_load(replays(server, spec))
+    assert case["messages"] == ["Hi.", {"do": "retry", "variables": {"team": "b"}}]
 
 
 def test_polling_and_a_run_without_progress_replay(serve, provider):

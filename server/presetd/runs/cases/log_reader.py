@@ -77,6 +77,8 @@ class LogReader:
     def _start(self, started: e.RunStarted) -> None:
         session = self._session
         known = session.variables if session.runs else self.variables
+        if started.retries:
+            known = session.runs[started.retries].started.variables
         variables = {name: value for name, value in started.variables.items() if known.get(name) != value}
         self._changed = {"variables": variables, "user": None if self.user or session.user else started.user}
 
@@ -91,7 +93,7 @@ class LogReader:
                 is_idle = text.split()[0].lower() in ("/approve", "/deny")
                 return text if list(step) == ["text"] and not is_idle else step
             case e.RunStarted(retries=str()):
-                return {"do": "retry"}
+                return without_empty({"do": "retry", "variables": self._changed["variables"]})
             case e.RunEnded("cancelled"):
                 return {"do": "cancel"}
         return None
@@ -100,12 +102,13 @@ class LogReader:
         if not (decided := [event for event in events if isinstance(event, e.Decided)]):
             return None
         first = decided[0]
-        reason = result = ""
+        reason, result = first.reason or "", ""
         for event in events:
             if isinstance(event, e.CallFinished) and event.call == first.call and event.result:
                 told = event.for_model or event.result
                 result = event.result if told != event.result else ""
-                reason = told.removesuffix(f"\nResult: {result}").partition(" Reason: ")[2]
+                # An older log has the reason only in what the model was told.
+                reason = reason or told.removesuffix(f"\nResult: {result}").partition(" Reason: ")[2]
         if len(decided) > 1:  # only a command decides several calls at once
             return f"/{first.decision} {reason}".strip()
         name = next(call.name for call in calls_of(self._session) if call.id == first.call)

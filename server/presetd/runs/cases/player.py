@@ -16,7 +16,7 @@ from presetd.runs.cases.files import read_files
 from presetd.runs.cases.outcome import Failure
 from presetd.runs.cases.stand_ins import CaseAgent
 from presetd.runs.commands import parse
-from presetd.runs.opening import Ask
+from presetd.runs.opening import Anew, Ask
 from presetd.runs.service import Runs
 from presetd.views import Call, DecisionBody
 
@@ -149,11 +149,12 @@ class Player:
         if step.do == "cancel":
             if not session.active:
                 raise _BrokeOff(f"message {index + 1} cancels a run", "no run is under way")
-            await self._runs.cancel(await self._row(session.active.id))
+            await self._runs.cancel(await self._row(session.active.id), KEY)
         elif not step.call:
             if not session.last_ended:
                 raise _BrokeOff(f"message {index + 1} retries a run", "no run has failed")
-            await self._runs.retry(await self._row(session.last_ended), False, KEY)
+            anew = Anew(self._agent.preset, draft=True, variables=step.variables)
+            await self._runs.retry(await self._row(session.last_ended), False, KEY, anew)
         else:
             assert step.do
             waiting = undecided(session, self._agent.toolbox.legal.get(step.call, step.call))

@@ -49,7 +49,7 @@ class Recording(Struct, frozen=True):
             }
         else:
             # A model's failure can't be asked for, so there is no run to retry.
-            steps = [step for step in log.steps if step != {"do": "retry"}]
+            steps = [step for step in log.steps if not _retries_a_run(step)]
             expect = {
                 "status": "completed" if last.status == "failed" else last.status,
                 "calls": list(dict.fromkeys(call.name for call in calls if call.status == "succeeded")),
@@ -143,6 +143,10 @@ async def _with_files(
             text = message.text or ("" if kept else "[An attachment is left out.]")
             entries[index] = replace(entry, event=e.MessageAdded(UserMessage(text, attachments=tuple(kept))))
     return entries, left_out
+
+
+def _retries_a_run(step: str | dict[str, Any]) -> bool:
+    return isinstance(step, dict) and step.get("do") == "retry" and "call" not in step
 
 
 def _results(each: list[Any]) -> Any:
