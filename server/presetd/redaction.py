@@ -4,12 +4,14 @@ import os
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from html.entities import html5
 from typing import Any
 from urllib.parse import unquote
 
-from presetd.substitution import ENVIRONMENT
+from presetd.errors import UnsetVariable
+from presetd.substitution import ENVIRONMENT, expand
 
 MARKER = "[secret]"
 SHORTEST_SECRET = 4  # blanking anything shorter would garble ordinary text and hide nothing
@@ -93,6 +95,11 @@ def _secrets_in(setting: str) -> Iterator[tuple[str, bool]]:
         if not value:
             continue
         before, after = outline[: match.start()], outline[match.end() :]
+        if _is_login(before, after):
+            # It is sent as the base64 of the whole login, where a short password can't be told apart.
+            start, end = before.rindex("://") + 3, match.end() + after.index("@")
+            with suppress(UnsetVariable):
+                yield expand(setting[start:end]), False
         # What names it: the variable, the header or option, and the query parameter or the word in front.
         place = re.split(r"[/?&;]", before)[-1].replace("~", "")
         names = [_words(name) for name in (match["name"], label, place)]
@@ -121,7 +128,7 @@ def _secrets_of_url(address: re.Match[str]) -> Iterator[str]:
     """Its host and its plain parts stay, or no link of that service could be read."""
     user, _, password = (address["login"] or "").partition(":")
     if password:
-        yield from (address[0], unquote(password))
+        yield from (address[0], unquote(address["login"]), unquote(password))
     if _RANDOM.search(user) or (not password and address[0].lower().startswith("http")):
         yield unquote(user)
     path, _, query = address["rest"].partition("?")

@@ -34,6 +34,17 @@ async def test_a_key_of_the_url_is_blanked_in_any_encoding(bench, service, monke
     assert await bench.call("t") == "next: /orders?api_key=[secret]&page=2"
 
 
+@pytest.mark.parametrize("url", ["http://ann:${PASSWORD}@HOST/", "${ERP}"])
+async def test_the_login_of_a_url_is_blanked_as_it_is_sent(bench, service, monkeypatch, url):
+    host = service.url.removeprefix("http://")
+    monkeypatch.setenv("PASSWORD", "abcd")
+    monkeypatch.setenv("ERP", f"http://ann:abcd@{host}/")
+    service.answer = {"text": f"Basic {b64encode(b'ann:abcd').decode()}"}
+    await bench.load(service.tool(url=url.replace("HOST", host)))
+    assert await bench.call("t") == "Basic [secret]"
+    assert service.requests[0].headers["Authorization"] == service.answer["text"]
+
+
 @pytest.mark.parametrize("front", ["", "a", "ab"])
 def test_a_key_inside_a_base64_cursor_is_blanked(monkeypatch, front):
     monkeypatch.setenv("KEY", KEY)
