@@ -1,5 +1,6 @@
 import signal
 import socket
+import sys
 import threading
 
 import pytest
@@ -32,6 +33,19 @@ def test_the_first_start_prints_an_admin_key_once(site):
     assert "pd_" not in "".join(second.output)
     ok(Client(second.url, key).get("/v1/presets"))
     refused(second.get("/v1/presets"), 401)
+
+
+def test_no_admin_key_is_printed_into_the_journal(site):
+    site.preset()
+    as_a_service = (
+        "import os, runpy; out = os.fstat(1); os.environ['JOURNAL_STREAM'] = f'{out.st_dev}:{out.st_ino}';"
+        "runpy.run_module('presetd', run_name='__main__')"
+    )
+
+    server = site.spawn(env={"PRESETD_ADMIN_KEY": ""}, command=(sys.executable, "-c", as_a_service))
+
+    server.wait_for_output("^curl ")
+    assert "pd_" not in "".join(server.output) and "keys create" in "".join(server.output)
 
 
 def test_a_broken_file_is_logged_and_a_new_one_is_served_unasked(site):

@@ -128,8 +128,13 @@ async def _serve(
         runs.most_runs = open_files.runs_that_fit(max_runs)
         runs.observer.sinks += [Lines(), spans] if spans else [Lines()]
         keys = Keys(runs.store, given_key)
-        if made_key := await keys.first_admin_key():
+        made_key = None if _prints_to_the_journal() else await keys.first_admin_key()
+        if made_key:
             click.echo(f"Your admin key, shown only this once: {made_key}")
+        elif not await keys.own_admin():
+            click.echo(
+                "For an admin key, set PRESETD_ADMIN_KEY or run `presetd keys create NAME --role admin`."
+            )
         # Anywhere but on a terminal, the output is a log that others read.
         if sys.stdout.isatty() and (admin := await keys.own_admin()):
             link = f"{address_of(listener)}/admin#link={await SignIns(runs.store, keys).new_link(admin)}"
@@ -143,3 +148,11 @@ async def _serve(
         await server.serve([listener])
         pruning.cancel()
         greeting.cancel()
+
+
+def _prints_to_the_journal() -> bool:
+    """Others read systemd's journal. Its variable is inherited, so it must name this very output."""
+    if not (journal := os.environ.get("JOURNAL_STREAM")):
+        return False
+    output = os.fstat(sys.stdout.fileno())
+    return journal == f"{output.st_dev}:{output.st_ino}"
