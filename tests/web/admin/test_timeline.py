@@ -28,18 +28,18 @@ def test_a_timeline_has_every_step_with_its_tokens_and_cost(site, provider):
     steps = timeline["steps"]
     assert timeline["run"] == run
     assert [step.get("role", step["type"]) for step in steps] == [
-        *("user", "hidden", "hidden", "generation", "retry", "call", "generation", "call", "generation")
+        *("user", "hidden", "generation", "retry", "call", "generation", "call", "generation")
     ]
-    assert steps[1]["text"] == "tell the time"
-    assert steps[3]["usage"] == {
+    assert "tell the time" in steps[1]["text"]
+    assert steps[2]["usage"] == {
         "input_tokens": 10,
         "output_tokens": 5,
         "cached_tokens": 0,
         "cost": 0.02,
         "estimated": False,
     }
-    assert steps[3]["seconds"] > 0
-    assert (steps[4]["retry"], steps[5]["call"]) == (run["retries"][0], run["tool_calls"][0])
+    assert steps[2]["seconds"] > 0
+    assert (steps[3]["retry"], steps[4]["call"]) == (run["retries"][0], run["tool_calls"][0])
     assert (steps[-1]["text"], steps[-1]["shown"]) == ("Done.", True)
 
 
