@@ -95,7 +95,7 @@ def test_a_call_that_takes_the_place_of_another_is_not_approved_unseen(site, pro
     expect(page.get_by_role("alert")).to_contain_text("Nothing was done")
     assert ledger.effects == []
     button(page, "Approve").click()
-    expect(page.get_by_text("store succeeded.")).to_be_visible()
+    expect(page.get_by_text('store {"to":"bob"} succeeded.')).to_be_visible()
 
 
 @pytest.mark.parametrize("place", ["runs", "playground/agent"])

@@ -8,6 +8,7 @@ import type { Call } from "./shapes.ts";
 const FIRST_LOOK_MS = 200;
 const SLOWEST_LOOK_MS = 5000;
 const FOLLOW_MS = 30 * 60_000;
+const ARGUMENT_CHARACTERS = 80;
 const RESULT_CHARACTERS = 300;
 
 /** Each decision's button, and what is said once it holds. */
@@ -30,14 +31,19 @@ export async function decide(run: string, call: Call, decision: Verdict, remark:
   } catch (error) {
     const refused = error instanceof ApiError && error.status >= 400 && error.status < 500;
     const fate = refused ? "was not applied" : "may not have arrived";
-    return toast(`Your “${label}” for ${call.name} ${fate}. ${messageOf(error)}`, "danger", about);
+    return toast(`Your “${label}” for ${named(call)} ${fate}. ${messageOf(error)}`, "danger", about);
   }
   toast(`${call.name} ${done}.`, "success", about);
   if (decision === "approve" || decision === "retry") void report(run, call);
 }
 
-async function report(run: string, { id, name, operation_id: about }: Call): Promise<void> {
-  const call = await finished(run, id);
+/** With the start of its arguments, which tell it from other calls of its tool. */
+function named(call: Call): string {
+  return `${call.name} ${JSON.stringify(call.arguments).slice(0, ARGUMENT_CHARACTERS)}`.replace(/ \{\}$/, "");
+}
+
+async function report(run: string, decided: Call): Promise<void> {
+  const name = named(decided), about = decided.operation_id, call = await finished(run, decided.id);
   if (!call) {
     return toast(`What came of ${name} is not known here. Its run's timeline has it.`, "danger", about);
   }
