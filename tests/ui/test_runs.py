@@ -76,7 +76,7 @@ def test_a_timeline_shows_what_the_caller_never_saw(site, provider, ui):
     server = site.serve(handlers=["goal"])
     provider.script(
         error(503, "Too busy.", headers={"Retry-After": "0"}),
-        call("update_goal", {"status": "complete"}),
+        *(call("update_goal", {"status": "complete"}) for _ in range(2)),  # the first is refused as early
         say("Done."),
     )
     server.chat("/goal tidy up")
