@@ -100,6 +100,10 @@ class Git:
         listed = self.run("status", "--porcelain", "-z", "--no-renames", "-uall", "--", *pathspecs)
         return {os.fsdecode(entry[3:]) for entry in listed.split(b"\0") if entry}
 
+    def is_changed(self, path: Path) -> bool:
+        """Also true of a file that git ignores, since no commit holds its text."""
+        return bool(self.run("status", "--porcelain", "--ignored", "-uall", "--", f":(literal){path}"))
+
     def uncommitted(self) -> set[str]:
         """Names of files in the folder itself."""
         return {path.rpartition("/")[2] for path in self.changed(":(glob)*")}
@@ -110,7 +114,7 @@ class Git:
         try:
             for path in paths:
                 name = f":(literal){path}"
-                if not self.run("status", "--porcelain", "--ignored", "-uall", "--", name):
+                if not self.is_changed(path):
                     continue
                 if not self.run("ls-files", "--", name) and os.path.lexists(path):
                     self.run("add", "--intent-to-add", "--", name)

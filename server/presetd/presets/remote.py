@@ -11,7 +11,6 @@ from presetd.presets.git import Git, GitError
 
 # What git's words mean for someone who has only the page.
 _ADVICE = {
-    r"\[rejected\]": "The remote has commits that this server lacks. Pull, then push again.",
     r"Authentication failed|could not read (Username|Password)|Permission denied \(|error: 40[13]": (
         "The remote refused this server's credentials. "
         "Give the server's user an SSH key or a credential helper that has access."
@@ -86,9 +85,12 @@ def _contact(git: Git, *arguments: str) -> None:
     try:
         git.run(*arguments, remote=True)
     except GitError as error:
+        if "[rejected]" in error.words and arguments[0] == "push":
+            message = "The remote has commits that this server lacks. Pull, then push again."
+            raise Refusal(409, "git_refused", message) from None
         for pattern, advice in _ADVICE.items():
             if re.search(pattern, error.words):
-                raise GitError(re.sub(r"\nhint:.*", "", error.words), f"{advice} Details:") from None
+                raise GitError(error.words, f"{advice} Details:") from None
         raise
     finally:
         _contacting.release()

@@ -62,30 +62,31 @@ def save(
         try:
             commit_by_hand(git, contents, author)
         except GitError as error:
-            advice = f"Nothing was changed. Uncommitted text in {name} is committed first, and git refused:"
+            advice = "Nothing was changed. What was edited by hand is committed first, and git refused:"
             raise GitError(error.words, advice) from None
     with ExitStack() as undo:
         for path, new in contents.items():
-            undo.enter_context(_put_back_on_failure(path))
-            _put(path, new)
+            undo.enter_context(_written(path, new))
         if versioned:
             git.commit(contents, author, message)
 
 
 def commit_by_hand(git: Git, paths: Iterable[Path], committer: str, message: str = "") -> None:
     """Commits what was changed outside the UI, under no key's name."""
-    if edited := [path for path in paths if os.path.lexists(path) and git.changed(f":(literal){path}")]:
+    if edited := [path for path in paths if os.path.lexists(path) and git.is_changed(path)]:
         subject = message or f"Keep the changes made by hand to {' and '.join(path.name for path in edited)}"
         git.commit(edited, BY_HAND, f"{subject}\n\nCommitted by {committer}.")
 
 
 @contextmanager
-def _put_back_on_failure(path: Path) -> Iterator[None]:
+def _written(path: Path, content: bytes | None) -> Iterator[None]:
+    """Puts the file back if what follows fails."""
     link = path.readlink() if path.is_symlink() else None
     before, mode = (path.read_bytes(), path.stat().st_mode) if path.exists() else (None, 0)
+    _put(path, content)
     try:
         yield
-    except Refusal:
+    except (Refusal, OSError):
         if link:
             path.symlink_to(link)
         else:

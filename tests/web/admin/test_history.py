@@ -114,6 +114,14 @@ def test_a_refused_deletion_leaves_both_files(site, server, text):
     assert (read(server)["source"], (site.folder / "agent.test.yaml").read_text()) == (text, CASE)
 
 
+def test_a_deletion_does_not_destroy_a_file_that_git_ignores(site, server):
+    site.write(".gitignore", "local.test.yaml\n")
+    site.write("local.test.yaml", CASE)
+    ok(save(server, "title: Local\n", "local"))
+    assert "local.test.yaml" in refused(server.delete(f"{API}/presets/local"), 409, "git_refused")["message"]
+    assert (site.folder / "local.test.yaml").read_text() == CASE and read(server, "local")
+
+
 def test_changes_made_by_hand_are_committed_alone_and_only_as_they_were_seen(site, server):
     def bases(client):
         files = ok(client.get(f"{API}/presets/agent/uncommitted"))["data"]

@@ -96,7 +96,7 @@ def _uncommitted(request: Request, folder: Snapshot) -> Uncommitted:
         for name, content in sorted(folder.files.items()):
             if id_of_name(name) == preset_id and isinstance(content, bytes) and git.is_repository():
                 path = (folder.site.folder / name).resolve()
-                if git.changed(f":(literal){path}"):
+                if git.is_changed(path):
                     hunks = diff(charsets.shown(history.committed(git, path)), charsets.shown(content))
                     found.append(UncommittedFile(name, base_of(content), hunks))
     return Uncommitted(found)
