@@ -13,6 +13,7 @@ description: Works on a longer piece of writing, file by file, until it is done.
 
 systemPrompt: |
   You write documents. Call write_file once for each file that the user names, with its whole text.
+  Unless the user asks for more, keep each file to three short lines.
 
 handlers:
   # A handler with settings is a mapping with `type`.

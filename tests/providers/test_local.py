@@ -213,3 +213,12 @@ async def test_a_cancel_frees_the_model_for_the_next_request(real):
     reply = await asyncio.wait_for(real.ask("What is the capital of France?"), 120)
     assert running.cancelled()
     assert "Paris" in reply.message.text
+
+
+@models.on_real_model
+async def test_the_default_model_writes_letters_beyond_ascii_into_a_call(tmp_path):
+    models.need_real_model()
+    name = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
+    tools = [ToolSchema("add_customer", "Add a customer.", name)]
+    reply = await Local(models.DEFAULT, tmp_path).ask("Add the customer Jörg Müller.", tools=tools)
+    assert [json.loads(call.arguments) for call in reply.message.calls] == [{"name": "Jörg Müller"}]

@@ -10,6 +10,7 @@ from tests.benchmarks.quality.play import CannotPlay, model_entry, play
 from tests.benchmarks.quality.report import totals
 from tests.benchmarks.quality.tasks import HALVES, Call, tasks_of, tools_of
 from tests.benchmarks.speed.servers import ROOT
+from tests.support.models import need_real_model, on_real_model
 from tests.support.provider import call, calls, error, say
 
 FREE_TEXT = {"text", "title"}
@@ -125,3 +126,16 @@ def test_the_command_reports_every_task_and_a_failed_run_is_one_of_them(tmp_path
     assert "lena@example.com" in provider.requests[-1]["messages"][-1]["content"]
     tasks = json.loads((tmp_path / "out.json").read_text())["tasks"]
     assert [task["done"] for task in tasks] == [True, False, False]
+
+
+@on_real_model
+async def test_the_embedded_model_is_no_worse_with_a_handler_or_with_preload(tmp_path):
+    need_real_model()
+    baselines = {"agent_mode": "none", "goal": "none", "finish_check": "none", "preload": "eager"}
+    settings = ["none", "eager", *baselines]
+    figures = totals([result async for result in play(tmp_path, model_entry(), settings, ["tuning"], 3)])
+    for setting, baseline in baselines.items():
+        # One task's margin, as processors round differently and this model's choices are often close.
+        assert figures[setting]["done"] >= max(1, figures[baseline]["done"] - 1), figures
+        assert figures[setting]["repeated"] == 0, figures
+    assert figures["preload"]["tokens"] * 2 <= figures["eager"]["tokens"], figures

@@ -5,10 +5,12 @@ and that tool's parameters, so no tag reaches the caller and a small model can't
 """
 
 import json
+import re
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import psutil
 from mistralrs import ChatCompletionRequest, ModelDType, Runner, ToolChoice, Which
 from msgspec.structs import replace
@@ -33,6 +35,7 @@ _KEEP_TAGS = {
     "tool_schemas": [json.dumps({"type": "function", "function": {"name": "unused"}})],
     "tool_choice": ToolChoice.NoTools,
 }
+_UNICODE_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*\\u")
 
 
 class Model:
@@ -116,7 +119,7 @@ class _Generation:
             yield from self.reports()
             return
         if schema is not None and lead is None:
-            yield from (Text(self._job, piece) for piece in self._sample("", answer_grammar(schema)))
+            yield from (Text(self._job, piece) for piece in self._json("", answer_grammar(schema)))
         yield Done(self._job, call, self._input, self._output, "stop" if self._finished else "max_tokens")
 
     def _text(self, *, shown: bool) -> Generator[Text, None, str | None]:
@@ -138,10 +141,26 @@ class _Generation:
 
     def _call(self, lead: str, tools: list[ToolSchema]) -> dict[str, Any] | None:
         """Only one: in a reply of several, a small model makes up what an earlier one would have returned."""
-        written = "".join(self._sample(f"{lead}{OPEN}\n{CALL_START}", call_grammar(tools)))
-        return json.loads(CALL_START + written) if self._finished else None
+        written = "".join(self._json(f"{lead}{OPEN}\n{CALL_START}", call_grammar(tools)))
+        try:
+            return msgspec.json.decode(CALL_START + written, type=dict[str, Any]) if self._finished else None
+        except msgspec.DecodeError as error:
+            raise GenerationError("bad_call", "The embedded model wrote a call that is not JSON.") from error
 
-    def _sample(self, begun: str, grammar: str | None = None) -> Iterator[str]:
+    def _json(self, begun: str, grammar: str) -> Iterator[str]:
+        """The grammar ends at a Unicode escape, which the engine would force into a control character."""
+        written = ""
+        for piece in self._sample(begun, grammar, one_line=True):
+            if escape := _UNICODE_ESCAPE.search(written + piece):
+                yield (written + piece)[len(written) : escape.end()]
+                break
+            written += piece
+            yield piece
+        else:
+            return
+        yield from self._sample(begun + escape.string[: escape.end()], one_line=True)
+
+    def _sample(self, begun: str, grammar: str | None = None, *, one_line: bool = False) -> Iterator[str]:
         """Continues the prompt and `begun`. Dropping the iterator stops the engine."""
         self._finished = False
         if self._output >= self._most or self._cancelled():
@@ -167,7 +186,7 @@ class _Generation:
             # Only the last chunk has the count, and a reply that opens a call is left before that.
             self._output = before + chunk.usage.completion_tokens if chunk.usage else self._output + 1
             piece, ended = choice.delta.content or "", ""
-            if grammar:
+            if one_line:
                 piece, ended, _ = piece.partition(END)
             if piece:
                 yield piece
