@@ -4,15 +4,14 @@
 # Put a few notes in ../workspace, then send:
 #
 #   /agent on
-#   Read my notes and write index.md, with a line for each.
+#   List the files, read each one, then write index.md with a line about each.
 
 title: Organizer
 description: Reads through a folder of notes and sorts them out, step by step.
 
 # The model can turn the mode on and off by itself. Say when it should.
 systemPrompt: |
-  You keep a folder of notes in order. Call list_files first, then read_file for each note,
-  and write_file last.
+  You keep a folder of notes in order. You know what a note says only after read_file.
   For a job of several steps, call start_agent_mode first.
   When the job is done, call stop_agent_mode and say what you changed.
 
@@ -24,7 +23,6 @@ handlers:
 tools:
   - use: files
     root: ../workspace # relative to this folder, and made if it is missing
-    aiContextToolPrompt: Read a file before you replace it.
 
 limits:
   maxRounds: 15 # what stops a model that never calls stop_agent_mode

@@ -2,7 +2,7 @@
 #
 # Goal. The session keeps one objective, across messages and restarts, until it is achieved. Send:
 #
-#   /goal start Write a guide to making tea: outline.md first, then guide.md.
+#   /goal start Write a guide to tea in two files, brewing.md and storing.md, with two sentences in each.
 #   /goal           shows its status and the tokens used
 #   /goal pause     works in the middle of a run too; /goal resume goes on
 #
@@ -13,7 +13,7 @@ description: Works on a longer piece of writing, file by file, until it is done.
 
 systemPrompt: |
   You write documents. Call write_file once for each file that the user names, with its whole text.
-  Unless the user asks for more, keep each file to three short lines.
+  Unless the user asks for more, the text is one short paragraph, without headings or lists.
 
 handlers:
   # A handler with settings is a mapping with `type`.
@@ -25,7 +25,6 @@ handlers:
 tools:
   - use: files
     root: ../workspace # relative to this folder, and made if it is missing
-    aiContextToolPrompt: Write Markdown.
 
 limits:
   maxRounds: 20 # counts every round of a run, those after a continuation included

@@ -62,6 +62,7 @@ class Model:
             token_source="none",
         )
         self._loaded_size = _process_size()
+        self._cached = ""
 
     def count(self, text: str) -> int:
         return len(self.runner.tokenize_text(text, False, None))
@@ -75,9 +76,12 @@ class Model:
         if _process_size() - self._loaded_size > MAX_CACHE_BYTES:
             del self.runner
             self._load()
-        message = {"role": "user", "content": prompt[:-1] + "\0"}
-        request = ChatCompletionRequest(model="default", messages=[message], max_tokens=1, temperature=0)
-        self.runner.send_chat_completion_request(request)
+        # Each entry holds a whole prompt, so a short addition isn't worth one.
+        if not self._cached.startswith(prompt[: int(len(prompt) * 0.95)]):
+            message = {"role": "user", "content": prompt[:-1] + "\0"}
+            request = ChatCompletionRequest(model="default", messages=[message], max_tokens=1, temperature=0)
+            self.runner.send_chat_completion_request(request)
+            self._cached = prompt
 
     def generate(self, order: Generate, cancelled: Callable[[], bool]) -> Iterator[Text | Done]:
         return iter(()) if cancelled() else _Generation(self, order, cancelled).reports()
