@@ -1,5 +1,7 @@
 /** Talks to the server. Paths have no leading slash, so they work behind a proxy's path prefix. */
 
+import { wordingOf } from "./wording.ts";
+
 /** Where `v1/…` and `admin/api/…` start. */
 export const ROOT = new URL(".", location.href).href;
 
@@ -36,8 +38,7 @@ export async function request(method: string, path: string, options: Options = {
   if (response.ok) return response;
   if (response.status === 401) signInEvents.dispatchEvent(new Event("expired"));
   const answer = await response.json().catch(() => null);
-  const message = answer?.error?.message ?? `The server answered with HTTP ${response.status}.`;
-  throw new ApiError(message, response.status, answer?.error?.code, answer);
+  throw new ApiError(wordingOf(answer?.error, response.status), response.status, answer?.error?.code, answer);
 }
 
 async function json<T>(method: string, path: string, options: Options): Promise<T> {

@@ -33,10 +33,24 @@ export function navigate(path: string[], query: Query = {}, { replace = false } 
   else location.assign(href(path, query));
 }
 
+const LAST_SEEN = "presetd.lastSeen.";
+
+/** A place's list as this tab last showed it, with its filters and its page. */
+export function lastSeen(place: string): string {
+  return href(
+    [place],
+    Object.fromEntries(new URLSearchParams(sessionStorage.getItem(LAST_SEEN + place) ?? "")),
+  );
+}
+
 export function useRoute(): Route {
   const [route, setRoute] = useState(current);
   useEffect(() => {
-    const follow = () => setRoute(current());
+    const follow = () => {
+      const now = current(), [place = "presets", below] = now.path;
+      if (!below) sessionStorage.setItem(LAST_SEEN + place, String(now.query));
+      setRoute(now);
+    };
     follow();
     addEventListener("hashchange", follow);
     return () => removeEventListener("hashchange", follow);

@@ -33,7 +33,9 @@ export function useUnsent(place: string) {
 
 export async function signOut(): Promise<void> {
   await api.delete(PATH);
-  for (const key of Object.keys(sessionStorage)) if (key.startsWith(UNSENT)) sessionStorage.removeItem(key);
+  for (const key of Object.keys(sessionStorage)) {
+    if (key.startsWith("presetd.")) sessionStorage.removeItem(key);
+  }
   location.reload();
 }
 

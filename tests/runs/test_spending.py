@@ -10,6 +10,7 @@ from tests.support import clerk
 from tests.support.clerk import ending
 from tests.support.client import Client, ok, refused
 from tests.support.provider import call, error, say
+from tests.support.server import ADMIN_KEY
 
 ALL = (90, 10)  # of the day's 100 tokens
 QUOTA = ("failed", "quota")
@@ -79,6 +80,10 @@ def test_a_generation_that_is_given_up_counts(site, provider, how):
         clerk.until(events, "run.ended")
 
     refused(shop.send_chat("Hi"), 429, "quota")
+    admin = Client(shop.url, ADMIN_KEY)
+    [row] = ok(admin.get("/admin/api/usage"))["data"]
+    shown = ok(admin.get("/admin/api/runs"))["data"][-1]["amount"]
+    assert shown["tokens"] == shown["estimated_tokens"] == row["tokens"] == row["estimated_tokens"]
 
 
 def test_the_judge_is_not_asked_past_the_limit(site, provider):
@@ -154,3 +159,17 @@ def test_a_key_without_limits_costs_no_query_and_usage_no_commit(site, provider,
         [False, False],
         [True, True],
     ]
+
+
+def test_estimated_and_unpriced_tokens_are_summed_apart(site, provider, each_database):
+    site.models(default={"fallback": "free", "price": {"input": 0, "output": 0}}, free={})
+    server = site.serve(limits={"maxRetries": 0})
+    provider.script(say("A", usage=None), say("B"), error(503), say("C"))
+    guessed, _, unpriced = (server.chat("Hi") for _ in range(3))
+
+    rows = ok(server.get("/admin/api/usage"))["data"]
+
+    tokens = guessed["usage"]["input_tokens"] + guessed["usage"]["output_tokens"]
+    sums = [sum(row[name] for row in rows) for name in ("tokens", "estimated_tokens", "unpriced_tokens")]
+    assert sums == [tokens + 30, tokens, 15]
+    assert ok(server.get(f"/admin/api/runs/{unpriced['id']}"))["amount"]["unpriced_tokens"] == 15

@@ -108,7 +108,7 @@ def test_a_run_is_cancelled_or_retried_from_its_page(site, provider, ui):
     page = ui.open(server, f"runs/{server.chat('File it', status=502)['id']}")
 
     page.get_by_role("button", name="Retry").click()
-    page.get_by_role("link", name="Retry of a failed run").first.click()
+    page.get_by_role("list", name="Conversation").locator("> li > a").nth(1).click()
     expect(page.get_by_role("link", name="the failed run")).to_be_visible()
     expect(page.get_by_role("group", name="store needs approval")).to_be_visible()
     page.get_by_role("button", name="Cancel run").click()
@@ -132,4 +132,4 @@ def test_estimated_tokens_are_marked(site, provider, ui):
 
     page.get_by_role("link", name="Count me").click()
 
-    expect(page.get_by_role("list", name="Timeline")).to_contain_text("out (estimated)")
+    expect(page.get_by_role("list", name="Timeline")).to_contain_text("tokens about ")

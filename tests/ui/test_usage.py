@@ -41,10 +41,39 @@ def test_the_smallest_of_many_presets_share_a_colour_and_keep_their_rows(site, u
         for n in range(9)
     ]
     with closing(sqlite3.connect(site.database)) as database, database:
-        database.executemany("insert into usage values ('admin', ?, ?, ?, 0.01)", spent)
+        database.executemany("insert into usage values ('admin', ?, ?, ?, 0.01, 0, 0)", spent)
 
     page = ui.open(server, "runs/usage")
 
     expect(page.locator("tbody tr")).to_have_count(9)
     expect(page.locator(".chart rect")).to_have_count(20 * 8)
     expect(page.locator(".chart rect").last).to_contain_text("all others: 5,400")
+
+
+def test_estimates_and_missing_prices_read_the_same_on_every_page(site, provider, ui):
+    site.models(default={"price": {"input": 1000, "output": 2000}}, free={})
+    site.preset("other", model="free")
+    server = site.serve()
+    provider.script(say("Hello.", usage=None), say("Hello."))
+    guessed, unpriced = server.chat("Guess"), server.chat("Free", "other")
+    tokens = guessed["usage"]["input_tokens"] + guessed["usage"]["output_tokens"]
+    cost = f"about {guessed['usage']['cost']:.3g}"
+    lines = [f"about {tokens} tokens · cost {cost}", "15 tokens · no price"]
+
+    page = ui.open(server, "runs")
+    expect(page.get_by_role("list", name="Runs").get_by_role("link")).to_contain_text(lines[::-1])
+    for run, line, price in zip((guessed, unpriced), lines, (cost, "no price"), strict=True):
+        ui.open(server, f"runs/{run['id']}")
+        expect(page.locator(".run-facts")).to_contain_text(f"Cost{price}")
+        page.get_by_role("link", name="Conversation").click()
+        expect(page.locator(".chat-foot")).to_contain_text(line)
+    ui.open(server, "runs/usage?show=cost")
+
+    expect(page.locator("tbody tr, tfoot tr")).to_have_text(
+        [
+            f"agentabout {tokens}{cost}",
+            "other15no price",
+            f"Totalabout {tokens + 15}{cost}, and some with no price",
+        ]
+    )
+    ui.assert_fits()

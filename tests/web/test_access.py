@@ -50,6 +50,7 @@ GET    /admin/api/session                         401  403   200   200   200   4
 DELETE /admin/api/session                         401  403   200   200   200   403   200   200   200
 GET    /admin/api/runs                            401  403   200   200   200   403   200   200   200
 GET    /admin/api/runs/{id}                       401  403   200   403   200   403   404   404   403
+GET    /admin/api/runs/{id}/conversation          401  403   200   403   200   403   404   404   403
 GET    /admin/api/runs/{id}/requests/{round}      401  403   200   403   200   403   404   404   403
 GET    /admin/api/runs/{id}/context               401  403   200   200   200   403   404   404   404
 GET    /admin/api/runs/{id}/attachments/{number}  401  403   200   200   200   403   404   404   404

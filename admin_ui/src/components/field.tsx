@@ -1,4 +1,5 @@
 import type { ComponentChildren } from "preact";
+import { Prose } from "./prose.tsx";
 
 interface Props {
   label: string;
@@ -15,7 +16,11 @@ export function Field({ label, hint, error, children }: Props) {
         <span class="field-label">{label}</span>
         {children}
       </label>
-      {error && <p class="field-error" role="alert">{error}</p>}
+      {error && (
+        <p class="field-error" role="alert">
+          <Prose text={error} />
+        </p>
+      )}
       {hint && <p class="hint">{hint}</p>}
     </div>
   );

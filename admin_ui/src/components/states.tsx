@@ -1,4 +1,4 @@
-import type { ComponentChildren } from "preact";
+import { type ComponentChildren, toChildArray } from "preact";
 import { CircleAlert, CircleCheck, Info, LoaderCircle, type LucideIcon, TriangleAlert } from "lucide-preact";
 import { messageOf } from "../api.ts";
 import type { Tone } from "./badge.tsx";
@@ -70,7 +70,11 @@ export function Notice({ tone = "neutral", icon, action, children }: NoticeProps
   return (
     <div class={`notice tone-${tone}`} role={tone === "danger" ? "alert" : "status"}>
       <Icon of={icon ?? ICONS[tone]} />
-      <div class="notice-text">{typeof children === "string" ? <Prose text={children} /> : children}</div>
+      <div class="notice-text">
+        {toChildArray(children).map((child, index) =>
+          typeof child === "string" ? <Prose key={index} text={child} /> : child
+        )}
+      </div>
       {action}
     </div>
   );

@@ -34,6 +34,8 @@ const LOOKS: Record<Goal["status"], [string, LucideIcon, Tone]> = {
 interface Props {
   goal: Goal;
   seconds: () => number;
+  /** Whether some of its tokens are a guess. */
+  estimated: boolean;
   canSend: boolean;
   send: (command: string) => void;
   /** Rejects if the server refuses it. */
@@ -49,7 +51,7 @@ function useClock(seconds: () => number): string {
   return clock(seconds());
 }
 
-export function GoalPill({ goal, seconds, canSend, send, edit }: Props) {
+export function GoalPill({ goal, seconds, estimated, canSend, send, edit }: Props) {
   const [open, setOpen] = useState(false), id = useId(), time = useClock(seconds);
   const [label, icon, tone] = LOOKS[goal.status], active = goal.status === "active";
   const [editing, setEditing] = useState(false);
@@ -104,7 +106,7 @@ export function GoalPill({ goal, seconds, canSend, send, edit }: Props) {
         <dt>Latest note</dt>
         <dd>{goal.note ?? "None"}</dd>
         <dt>Tokens</dt>
-        <dd>{goal.tokens_used.toLocaleString("en")}{budget}</dd>
+        <dd>{estimated && "about "}{goal.tokens_used.toLocaleString("en")}{budget}</dd>
         <dt>Time</dt>
         <dd>
           {time} active, since {new Date(goal.started_at).toLocaleString()}

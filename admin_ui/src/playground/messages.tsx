@@ -20,7 +20,7 @@ import { Markdown } from "./markdown.tsx";
 interface Props {
   timeline: Timeline;
   reload: () => Promise<void>;
-  trial: Trial;
+  trial?: Trial;
   onRetry: () => void;
 }
 
@@ -72,7 +72,10 @@ export function Exchange({ timeline, reload, trial, onRetry }: Props) {
       case "retry":
         return step.retry.restart_boundary === "still_open" && (
           <p key={index} class="chat-note">
-            <Icon of={RotateCw} size={14} />Tried again: {step.retry.reason}
+            <Icon of={RotateCw} size={14} />
+            <span>
+              Tried again: <Prose text={step.retry.reason} />
+            </span>
           </p>
         );
     }
@@ -92,7 +95,7 @@ export function Exchange({ timeline, reload, trial, onRetry }: Props) {
           <div class="chat-foot">
             {run.status !== "completed" && <StatusBadge status={run.status} />}
             {timeline.draft && <Badge>Draft</Badge>}
-            <span class="hint">{spent(run)}</span>
+            <span class="hint">{spent(timeline)}</span>
             <span>
               <Button small kind="quiet" icon={Braces} onClick={() => setInspecting(true)}>Request</Button>
               <a class="button quiet small" href={href(["runs", run.id])}>

@@ -271,6 +271,7 @@ function Chat(
           <GoalPill
             goal={state.goal}
             seconds={goalSeconds}
+            estimated={!!runs?.some(({ run }) => run.state.goal && run.usage.estimated)}
             canSend={canSend && "goal" in commands}
             send={send}
             edit={(objective) => post(`/goal edit ${objective}`).then(reload)}

@@ -12,7 +12,7 @@ import { toast } from "../components/toast.tsx";
 import { useTitle } from "../hooks.ts";
 import { Playground } from "../playground/playground.tsx";
 import { Preview } from "../preview/preview.tsx";
-import { href, navigate } from "../router.ts";
+import { href, lastSeen, navigate } from "../router.ts";
 import { useSession } from "../session.tsx";
 import { CreateDialog } from "./create.tsx";
 import { DeleteDialog } from "./delete.tsx";
@@ -77,7 +77,7 @@ export function Editor({ id, view }: { id: string; view: string }) {
         <div class="row editor-name">
           <a
             class="button quiet square"
-            href={href(["presets"])}
+            href={lastSeen("presets")}
             aria-label="All presets"
             title="All presets"
           >

@@ -7,7 +7,7 @@ import { Button } from "../components/button.tsx";
 import { Empty, ErrorNotice, Failure, Loading } from "../components/states.tsx";
 import { titleOf } from "../format.ts";
 import { useAction, useLoad, useTitle } from "../hooks.ts";
-import { href } from "../router.ts";
+import { href, navigate } from "../router.ts";
 import { useSession } from "../session.tsx";
 import { CreateDialog } from "./create.tsx";
 import { GitBar } from "./git.tsx";
@@ -30,13 +30,12 @@ function matches(preset: Listed, search: string): boolean {
   return search.toLowerCase().split(/\s+/).every((word) => text.includes(word));
 }
 
-export function PresetList() {
+export function PresetList({ search }: { search: string }) {
   const { data: listing, error, reload } = useLoad(
     () => api.get<Listing>("admin/api/presets"),
     [],
     REFRESH_MS,
   );
-  const [search, setSearch] = useState("");
   const [creating, setCreating] = useState(false);
   const unsaved = unsavedIds(useSession().name);
   useTitle("Presets");
@@ -56,7 +55,8 @@ export function PresetList() {
             aria-label="Search presets"
             placeholder="Search"
             value={search}
-            onInput={(event) => setSearch(event.currentTarget.value)}
+            onInput={(event) =>
+              navigate(["presets"], { search: event.currentTarget.value }, { replace: true })}
           />
           {create}
         </div>
@@ -81,7 +81,7 @@ export function PresetList() {
                     <Empty
                       icon={SearchX}
                       title="No preset matches"
-                      action={<Button onClick={() => setSearch("")}>Show all</Button>}
+                      action={<Button onClick={() => navigate(["presets"])}>Show all</Button>}
                     />
                   )
                   : (

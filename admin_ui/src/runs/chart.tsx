@@ -4,13 +4,14 @@ export interface Series {
   name: string;
   /** One for each label. */
   values: number[];
+  /** Each value in words. */
+  texts: string[];
 }
 
 interface Props {
   title: string;
   labels: string[];
   series: Series[];
-  format: (value: number) => string;
 }
 
 const HEIGHT = 200, TOP = 10, MOST_LABELS = 4;
@@ -25,7 +26,7 @@ function ticksTo(most: number): number[] {
   return Array.from({ length: Math.ceil(most / step) + 1 }, (_, index) => index * step);
 }
 
-export function Chart({ title, labels, series, format }: Props) {
+export function Chart({ title, labels, series }: Props) {
   const stacked = (count: number, at: number) => sum(series.slice(0, count).map(({ values }) => values[at]));
   const ticks = ticksTo(Math.max(...labels.map((_, at) => stacked(series.length, at))) || 1);
   const y = (value: number) => TOP + HEIGHT * (1 - value / ticks.at(-1)!);
@@ -39,7 +40,7 @@ export function Chart({ title, labels, series, format }: Props) {
           <text x="-8" y={y(tick) + 4} text-anchor="end">{short.format(tick)}</text>
         </g>
       ))}
-      {series.map(({ name, values }, index) => (
+      {series.map(({ name, values, texts }, index) => (
         <g key={index} class={`series-${index}`}>
           {values.map((value, at) =>
             value > 0 && (
@@ -50,7 +51,7 @@ export function Chart({ title, labels, series, format }: Props) {
                 y={y(stacked(index + 1, at))}
                 height={y(0) - y(value)}
               >
-                <title>{`${labels[at]}, ${name}: ${format(value)}`}</title>
+                <title>{`${labels[at]}, ${name}: ${texts[at]}`}</title>
               </rect>
             )
           )}

@@ -1,5 +1,5 @@
 import { count } from "../format.ts";
-import type { Run, Usage } from "./shapes.ts";
+import type { Amount, Summary, Usage } from "./shapes.ts";
 
 export function duration(seconds: number): string {
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
@@ -17,31 +17,53 @@ export function secondsBetween(from: string, to: string): number {
   return (Date.parse(to) - Date.parse(from)) / 1000;
 }
 
-/** Prices are in the operator's currency, which the server doesn't know. */
-export function cost(amount: number): string {
-  return amount.toLocaleString(
-    "en",
-    amount < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 },
-  );
+/** Of one generation. */
+export function amountOf(usage: Usage): Amount {
+  const tokens = usage.input_tokens + usage.output_tokens;
+  return {
+    tokens,
+    cost: usage.cost ?? 0,
+    estimated_tokens: usage.estimated ? tokens : 0,
+    unpriced_tokens: usage.cost === null ? tokens : 0,
+  };
 }
 
-export function tokens({ input_tokens, output_tokens, cached_tokens, estimated }: Usage): string {
-  const cached = cached_tokens ? ` (${cached_tokens.toLocaleString("en")} cached)` : "";
-  const counts = `${input_tokens.toLocaleString("en")} in${cached}, ${
-    output_tokens.toLocaleString("en")
-  } out`;
-  return estimated ? `${counts} (estimated)` : counts;
+const about = (amount: Amount) => amount.estimated_tokens ? "about " : "";
+
+export const tokensOf = (amount: Amount) => about(amount) + amount.tokens.toLocaleString("en");
+
+const NO_PRICE = "no price";
+
+/** Prices are in the operator's currency, which the server doesn't know. */
+export function costOf(amount: Amount): string {
+  if (amount.unpriced_tokens >= amount.tokens) return NO_PRICE;
+  const digits = amount.cost < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 };
+  const rest = amount.unpriced_tokens ? ", and some with no price" : "";
+  return about(amount) + amount.cost.toLocaleString("en", digits) + rest;
+}
+
+/** The cost where no heading says what it is. */
+export function costNamed(amount: Amount): string {
+  const text = costOf(amount);
+  return text === NO_PRICE ? text : `cost ${text}`;
+}
+
+export function tokensInAndOut(usage: Usage): string {
+  const [input, output, cached] = [usage.input_tokens, usage.output_tokens, usage.cached_tokens]
+    .map((number) => number.toLocaleString("en"));
+  return `${about(amountOf(usage))}${input} in${
+    usage.cached_tokens ? ` (${cached} cached)` : ""
+  }, ${output} out`;
 }
 
 export function joined(...parts: (string | false | null | undefined)[]): string {
   return parts.filter(Boolean).join(" · ");
 }
 
-export function spent({ usage, created_at, ended_at }: Run): string {
-  const total = usage.input_tokens + usage.output_tokens;
-  return joined(
-    total > 0 && `${usage.estimated ? "about " : ""}${count(total, "token")}`,
-    usage.cost !== null && `cost ${cost(usage.cost)}`,
-    ended_at && duration(secondsBetween(created_at, ended_at)),
-  );
+export function used(amount: Amount): string {
+  return amount.tokens ? joined(about(amount) + count(amount.tokens, "token"), costNamed(amount)) : "";
+}
+
+export function spent({ run: { created_at, ended_at }, amount }: Summary): string {
+  return joined(used(amount), ended_at && duration(secondsBetween(created_at, ended_at)));
 }

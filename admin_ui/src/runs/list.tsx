@@ -1,4 +1,3 @@
-import { useEffect, useState } from "preact/hooks";
 import { Activity, ChartColumn, SearchX } from "lucide-preact";
 import { api } from "../api.ts";
 import { Button } from "../components/button.tsx";
@@ -24,19 +23,18 @@ interface Page {
   next: string | null;
 }
 
-function usePages(filter: Filter) {
-  const search = String(new URLSearchParams(filter));
-  const [trail, setTrail] = useState({ search, cursors: [] as string[] });
-  useEffect(() => setTrail({ search, cursors: [] }), [search]);
-  const cursors = trail.search === search ? trail.cursors : [], cursor = cursors.at(-1) ?? "";
+/** The address holds the cursor of each page up to this one, so that going back finds it again. */
+function usePages(filter: Filter, cursors: string[]) {
+  const cursor = cursors.at(-1) ?? "";
+  const turnTo = (trail: string[]) => navigate(["runs"], { ...filter, pages: trail.join(" ") });
   const path = `admin/api/runs?${new URLSearchParams({ ...filter, cursor })}`;
   const page = useLoad(() => read<Page>(path), [path], REFRESH_MS), next = page.data?.next;
   const pager = (next || cursor) && (
     <div class="row run-pager">
-      <Button disabled={!cursor} onClick={() => setTrail({ search, cursors: cursors.slice(0, -1) })}>
+      <Button disabled={!cursor} onClick={() => turnTo(cursors.slice(0, -1))}>
         Newer
       </Button>
-      <Button disabled={!next} onClick={() => setTrail({ search, cursors: [...cursors, next!] })}>
+      <Button disabled={!next} onClick={() => turnTo([...cursors, next!])}>
         Older
       </Button>
     </div>
@@ -48,7 +46,7 @@ export function RunList({ query }: { query: URLSearchParams }) {
   useTitle("Runs");
   const filter = Object.fromEntries(FILTERS.map((name) => [name, query.get(name) ?? ""]));
   const filtered = Object.values(filter).some(Boolean);
-  const all = usePages(filter), waiting = useWaiting(filter);
+  const all = usePages(filter, query.get("pages")?.split(" ") ?? []), waiting = useWaiting(filter);
   const reload = async () => void await Promise.all([all.reload(), waiting.reload()]);
   const error = all.error ?? waiting.error, { role } = useSession();
 

@@ -29,7 +29,7 @@ export function Row({ summary, waiting }: { summary: Summary; waiting?: boolean 
           run.preset,
           run.user ? `${owner} for ${run.user}` : owner,
           unusual && words(run.stop_reason!),
-          spent(run),
+          spent(summary),
         )}
       </span>
       <time class="hint" dateTime={since.toISOString()} title={since.toLocaleString()}>{ago(since)}</time>

@@ -8,6 +8,14 @@ export interface Usage {
   estimated: boolean;
 }
 
+/** What was used, as every page counts it. */
+export interface Amount {
+  tokens: number;
+  cost: number;
+  estimated_tokens: number;
+  unpriced_tokens: number;
+}
+
 export interface Goal {
   objective: string;
   status: "active" | "paused" | "blocked" | "budget_limited" | "usage_limited" | "complete";
@@ -110,6 +118,7 @@ export interface Summary {
   /** The ids of the calls that a person can decide now. */
   awaited: string[];
   variables: Record<string, string>;
+  amount: Amount;
   waiting_since: string | null;
   waits: Record<string, Awaited>;
 }

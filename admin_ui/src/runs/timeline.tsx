@@ -7,6 +7,7 @@ import {
   Info,
   type LucideIcon,
   MessageSquare,
+  MessagesSquare,
   RotateCw,
   Scale,
   Server,
@@ -23,12 +24,21 @@ import { Prose } from "../components/prose.tsx";
 import { ErrorNotice, Failure, Loading, Notice } from "../components/states.tsx";
 import { words } from "../format.ts";
 import { useAction, useLoad, useTitle } from "../hooks.ts";
-import { href, navigate } from "../router.ts";
+import { href, lastSeen, navigate } from "../router.ts";
 import { read, retry } from "./actions.ts";
 import { Attached } from "./attached.tsx";
 import { awaitedCalls, CallCard, Decision, waitKey } from "./call.tsx";
 import { CancelDialog } from "./cancel.tsx";
-import { cost, duration, joined, secondsBetween, tokens } from "./figures.ts";
+import {
+  amountOf,
+  costNamed,
+  costOf,
+  duration,
+  joined,
+  secondsBetween,
+  tokensInAndOut,
+  tokensOf,
+} from "./figures.ts";
 import { RequestDialog } from "./request.tsx";
 import { titleOf } from "./row.tsx";
 import type { Step, Timeline, Usage } from "./shapes.ts";
@@ -44,6 +54,18 @@ const SPEAKERS = {
   server: [Server, "Server"],
 } as const;
 
+const NOT_RETRIED: Record<string, string> = {
+  visible_text: "The caller had already seen part of the answer",
+  hosted_tool: "The provider had already run a tool of its own",
+  unknown_event: "The provider may already have acted",
+  explicit_failure: "Another try would fail the same way",
+  side_effect: "The call may have taken effect",
+  cancelled: "The run was cancelled",
+  budget_spent: "No retries or time left",
+};
+
+const OUTCOMES = { succeeded: "A later try worked", stopped: "No later try worked", unknown: "" };
+
 export function RunTimeline({ id }: { id: string }) {
   useTitle("Run");
   const [settled, setSettled] = useState(false);
@@ -58,7 +80,7 @@ export function RunTimeline({ id }: { id: string }) {
   );
   return (
     <div class="page">
-      <a class="run-back" href={href(["runs"])}>
+      <a class="run-back" href={lastSeen("runs")}>
         <Icon of={ArrowLeft} size={14} />Runs
       </a>
       {data && <ErrorNotice error={error} />}
@@ -73,19 +95,20 @@ export function RunTimeline({ id }: { id: string }) {
 
 function Details({ timeline, reload }: { timeline: Timeline; reload: () => Promise<void> }) {
   const { run, steps } = timeline, [round, setRound] = useState<number>();
-  const inSession = { preset: run.preset, session: run.session };
+  const conversation = ["runs", run.id, "conversation"], { amount } = timeline;
+  const itemized = amount.tokens === run.usage.input_tokens + run.usage.output_tokens;
   const [cancelling, setCancelling] = useState(false);
-  const again = useAction(() => retry(run.id).then(() => navigate(["runs"], inSession)).finally(reload));
+  const again = useAction(() => retry(run.id).then(() => navigate(conversation)).finally(reload));
   const facts: Record<string, ComponentChildren> = {
     "Preset": <a href={href(["presets", run.preset])}>{run.preset}</a>,
     "Revision": <span class="mono">{run.revision}</span>,
-    "Session": <a href={href(["runs"], inSession)}>{run.session}</a>,
+    "Session": <a href={href(conversation)}>{run.session}</a>,
     "Key": timeline.owner,
     "User": run.user,
     "Started": new Date(run.created_at).toLocaleString(),
     "Time": run.ended_at && duration(secondsBetween(run.created_at, run.ended_at)),
-    "Tokens": tokens(run.usage),
-    "Cost": run.usage.cost !== null && cost(run.usage.cost),
+    "Tokens": amount.tokens > 0 && (itemized ? tokensInAndOut(run.usage) : tokensOf(amount)),
+    "Cost": amount.tokens > 0 && costOf(amount),
     "Stop reason": run.stop_reason && words(run.stop_reason),
     "Retry of": timeline.retry_of && <a href={href(["runs", timeline.retry_of])}>the failed run</a>,
     "Retried by": timeline.retried_by && <a href={href(["runs", timeline.retried_by])}>a later run</a>,
@@ -107,6 +130,9 @@ function Details({ timeline, reload }: { timeline: Timeline; reload: () => Promi
             <span class="hint mono">{run.id}</span>
           </div>
         </div>
+        <a class="button" href={href(conversation)}>
+          <Icon of={MessagesSquare} />Conversation
+        </a>
         {!run.ended_at && <Button icon={Square} onClick={() => setCancelling(true)}>Cancel run</Button>}
         {timeline.retryable && (
           <Button icon={RotateCw} busy={again.busy} onClick={() => again.run()}>Retry</Button>
@@ -162,7 +188,8 @@ interface Described {
 }
 
 function used(usage: Usage): string {
-  return joined(`tokens ${tokens(usage)}`, usage.cost !== null && `cost ${cost(usage.cost)}`);
+  const amount = amountOf(usage);
+  return amount.tokens ? joined(`tokens ${tokensInAndOut(usage)}`, costNamed(amount)) : "no tokens reported";
 }
 
 function describe(step: Step, showRequest: (round: number) => void): Described {
@@ -185,7 +212,7 @@ function describe(step: Step, showRequest: (round: number) => void): Described {
         icon: Scale,
         title: "Asked by a handler",
         figures: used(step.usage),
-        body: <p>{step.error ?? step.text}</p>,
+        body: <p>{step.error ? <Prose text={step.error} /> : step.text}</p>,
       };
     case "retry": {
       const { retry_scope, restart_boundary, outcome, reason } = step.retry;
@@ -195,8 +222,12 @@ function describe(step: Step, showRequest: (round: number) => void): Described {
         title: `${retry_scope === "tool_call" ? "Tool call" : "Generation"} ${
           retried ? "retried" : "not retried"
         }`,
-        figures: joined(!retried && words(restart_boundary), `outcome: ${outcome}`),
-        body: <p>{reason}</p>,
+        figures: retried ? OUTCOMES[outcome] : NOT_RETRIED[restart_boundary] ?? words(restart_boundary),
+        body: (
+          <p>
+            <Prose text={reason} />
+          </p>
+        ),
       };
     }
     case "generation":
@@ -207,7 +238,8 @@ function describe(step: Step, showRequest: (round: number) => void): Described {
           step.model && `model ${step.model}`,
           step.usage ? used(step.usage) : "not complete",
           step.seconds !== null && duration(step.seconds),
-          step.tool_choice !== "auto" && `tool choice: ${step.tool_choice}`,
+          step.tool_choice !== "auto" &&
+            (step.tool_choice === "none" ? "tools turned off" : "had to call a tool"),
           step.text && !step.shown && "not shown to the caller",
         ),
         action: (

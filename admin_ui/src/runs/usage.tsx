@@ -3,19 +3,18 @@ import { api, url } from "../api.ts";
 import { Field } from "../components/field.tsx";
 import { Icon } from "../components/icon.tsx";
 import { Empty, Failure, Loading } from "../components/states.tsx";
-import { words } from "../format.ts";
+import { count, words } from "../format.ts";
 import { useLoad, useTitle } from "../hooks.ts";
-import { href, navigate } from "../router.ts";
+import { href, lastSeen, navigate } from "../router.ts";
 import { Chart, type Series, sum } from "./chart.tsx";
-import { cost } from "./figures.ts";
+import { costOf, tokensOf } from "./figures.ts";
+import type { Amount } from "./shapes.ts";
 import "./usage.css";
 
-interface Row {
+interface Row extends Amount {
   start: number;
   preset: string;
   key: string;
-  tokens: number;
-  cost: number;
 }
 
 interface Usage {
@@ -28,7 +27,7 @@ type Measure = "tokens" | "cost";
 type Grouping = "preset" | "key";
 
 const COLOURS = 7, REFRESH_MS = 30_000;
-const FORMATS = { tokens: (value: number) => value.toLocaleString("en"), cost };
+const FORMATS = { tokens: tokensOf, cost: costOf };
 /** The first of each is the default. */
 const CHOICES = {
   show: [["tokens", "Tokens"], ["cost", "Cost"]],
@@ -47,7 +46,7 @@ export function UsagePage({ query }: { query: URLSearchParams }) {
   const { data, error, reload } = useLoad(() => api.get<Usage>(path), [path], REFRESH_MS);
   return (
     <div class="page">
-      <a class="run-back" href={href(["runs"])}>
+      <a class="run-back" href={lastSeen("runs")}>
         <Icon of={ArrowLeft} />Runs
       </a>
       <div class="page-head">
@@ -79,14 +78,25 @@ export function UsagePage({ query }: { query: URLSearchParams }) {
   );
 }
 
+function total(rows: Row[]): Amount {
+  const all = (name: keyof Amount) => sum(rows.map((row) => row[name]));
+  return {
+    tokens: all("tokens"),
+    cost: all("cost"),
+    estimated_tokens: all("estimated_tokens"),
+    unpriced_tokens: all("unpriced_tokens"),
+  };
+}
+
 function Figures({ usage, show, by }: { usage: Usage; show: Measure; by: Grouping }) {
-  const total = (rows: Row[], measure: Measure) => sum(rows.map((row) => row[measure]));
+  const whole = total(usage.data);
   const groups = [...Map.groupBy(usage.data, (row) => row[by])].sort(([, a], [, b]) =>
-    total(b, show) - total(a, show)
+    total(b)[show] - total(a)[show]
   );
   const seriesOf = (name: string, rows: Row[]): Series => {
     const periods = Map.groupBy(rows, (row) => row.start);
-    return { name, values: usage.starts.map((start) => total(periods.get(start) ?? [], show)) };
+    const amounts = usage.starts.map((start) => total(periods.get(start) ?? []));
+    return { name, values: amounts.map((amount) => amount[show]), texts: amounts.map(FORMATS[show]) };
   };
   const series = groups.slice(0, COLOURS).map(([name, rows]) => seriesOf(name, rows));
   series.push(seriesOf("all others", groups.slice(COLOURS).flatMap(([, rows]) => rows)));
@@ -98,19 +108,22 @@ function Figures({ usage, show, by }: { usage: Usage; show: Measure; by: Groupin
   const title = `${words(show)} per ${hourly ? "hour" : "day"} (UTC), by ${by}`;
   const cells = (rows: Row[]) => (
     <>
-      <td>{FORMATS.tokens(total(rows, "tokens"))}</td>
-      <td>{cost(total(rows, "cost"))}</td>
+      <td>{tokensOf(total(rows))}</td>
+      <td>{costOf(total(rows))}</td>
     </>
   );
   return (
     <section class="card stack usage">
       <h2>{title}</h2>
-      <Chart
-        title={title}
-        labels={usage.starts.map((start) => time.format(start * 1000))}
-        series={series}
-        format={FORMATS[show]}
-      />
+      {show === "cost" && whole.unpriced_tokens === whole.tokens
+        ? <Empty icon={ChartColumn} title="No model of this period had a price" />
+        : (
+          <Chart
+            title={title}
+            labels={usage.starts.map((start) => time.format(start * 1000))}
+            series={series}
+          />
+        )}
       <table>
         <thead>
           <tr>{[words(by), "Tokens", "Cost"].map((name) => <th key={name} scope="col">{name}</th>)}</tr>
@@ -133,7 +146,18 @@ function Figures({ usage, show, by }: { usage: Usage; show: Measure; by: Groupin
           </tr>
         </tfoot>
       </table>
-      <p class="hint">Cost counts only models that have a price.</p>
+      {whole.estimated_tokens > 0 && (
+        <p class="hint">
+          Estimated, where a provider reported no usage: {count(whole.estimated_tokens, "token")}.
+        </p>
+      )}
+      {whole.unpriced_tokens > 0 && (
+        <p class="hint">
+          Not in the cost, as their model had no price or their answer was cut off:{" "}
+          {count(whole.unpriced_tokens, "token")}. Set prices in{" "}
+          <a href={href(["presets", "_models"])}>Models</a>.
+        </p>
+      )}
     </section>
   );
 }

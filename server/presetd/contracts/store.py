@@ -51,6 +51,8 @@ class Spent(Struct, frozen=True):
     preset: str
     tokens: int
     cost: float
+    estimated_tokens: int = 0  # those of `tokens` that no provider reported
+    unpriced_tokens: int = 0  # those that `cost` leaves out
 
 
 class Blob(Struct, frozen=True):

@@ -33,13 +33,13 @@ def attachment(media_type: str, data: str, name: str | None, where: str) -> Atta
         packed = data.encode("ascii").translate(None, string.whitespace.encode()).rstrip(b"=")
         content = base64.b64decode(packed + b"=" * (-len(packed) % 4), altchars=b"-_", validate=True)
     except ValueError:
-        raise invalid(where, "is not valid base64") from None
+        raise invalid(where, "is not valid base64", name) from None
     kind = _binary_kind(label, content)
     if kind is None:
         kind = label if re.fullmatch(r"text/[\w.+-]{1,90}", label) else "text/plain"
         content = _text(content, media_type, name, where).encode()
     if not content:
-        raise invalid(where, "is empty")
+        raise invalid(where, "is empty. Remove it, or attach another", name)
     return Attachment(kind, base64.b64encode(content).decode(), name)
 
 
@@ -63,20 +63,26 @@ def _text(content: bytes, media_type: str, name: str, where: str) -> str:
     text = charsets.intact(content, encoding)
     if text is not None:
         return text
-    fault = f"({name or 'unnamed'}) is not text in {encoding.upper() if encoding else charsets.DETECTED}"
+    fault = f"is not text in {encoding.upper() if encoding else charsets.DETECTED}"
     if media_type.strip().lower().startswith("text/"):
-        raise invalid(where, printable(fault))
+        raise invalid(where, f"{fault}. Save it as UTF-8, and attach it again", name)
     message = (
-        f"`{where}` {fault}, and its type {quoted(media_type[:80] or 'unknown')} is not supported. "
-        "Send a PNG, JPEG, GIF or WebP image, a PDF or text."
+        f"{_subject(where, name)} {fault}, and its type {quoted(media_type[:80] or 'unknown')} "
+        "is not supported. Send a PNG, JPEG, GIF or WebP image, a PDF or text."
     )
     raise Refusal(400, "unsupported_attachment", printable(message), param=where)
 
 
 def refuse_too_many(count: int, where: str) -> None:
     if count > MOST_ATTACHMENTS:
-        raise invalid(where, f"has {count} files, and the limit is {MOST_ATTACHMENTS}")
+        message = f"There are {count} files, and the limit is {MOST_ATTACHMENTS}. Remove some."
+        raise Refusal(400, "invalid_attachment", message, param=where)
 
 
-def invalid(where: str, fault: str) -> Refusal:
-    return Refusal(400, "invalid_attachment", f"`{where}` {fault}.", param=where)
+def invalid(where: str, fault: str, name: str = "") -> Refusal:
+    return Refusal(400, "invalid_attachment", printable(f"{_subject(where, name)} {fault}."), param=where)
+
+
+def _subject(where: str, name: str) -> str:
+    """A person knows a file by its name. A program finds its place in `param`."""
+    return f"The file {quoted(name)}" if name else f"`{where}`"

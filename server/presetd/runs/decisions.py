@@ -61,8 +61,13 @@ def refuse_if_decided_since(run: RunState, call_id: str, seen: int) -> None:
         raise Refusal(409, "already_decided", f"{last.by} has already {_DONE[last.decision]}.")
 
 
-def waiting_for(run_id: str, calls: list[Call]) -> str:
-    """What a run waits for and the ways on, for a caller who sees only text."""
+def waiting_for(run_id: str, calls: list[Call], in_ui: bool = False) -> str:
+    """What a run waits for and the ways on, for a caller who sees only text unless it is `in_ui`."""
+    if in_ui:
+        names = ", ".join(dict.fromkeys(call.name for call in calls))
+        if any(call.needs_approver for call in calls):
+            return f"An approver or an admin must first decide {names}. To give up, send /cancel."
+        return f"First decide {names} with the buttons on its card. To give up, send /cancel."
     unknown = [call for call in calls if call.status == "unknown"]
     calls = unknown or calls
     listed = ", ".join(f"{call.name} {as_text(call.arguments)[:LONGEST_ARGUMENTS]}" for call in calls)

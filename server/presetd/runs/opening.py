@@ -35,6 +35,7 @@ class Ask(Struct, frozen=True, kw_only=True):
     stateless: bool = False
     plain: bool = False
     draft: bool = False
+    in_ui: bool = False  # the caller has buttons, so messages name those and no route
 
     def command(self, preset: Preset) -> Command | None:
         last = self.messages[-1]
@@ -59,7 +60,7 @@ def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> st
         raise Refusal(400, "invalid_attachment", why, param="attachments")
     active = session.active
     if active and not command:
-        raise _busy(active, hint_if_not_alone(ask.messages[-1].text))
+        raise _busy(active, ask.in_ui, hint_if_not_alone(ask.messages[-1].text))
     if active and command:
         if command.word in ("approve", "deny") and active.stop_reason == "approval":
             if ask.user and not session.user:
@@ -89,12 +90,12 @@ def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> st
             turn.emit(e.MessageAdded(message))
     else:
         turn.emit(e.CommandGiven(ask.messages[-1].text))
-        if (answer := _obey(turn, agent, command, active)) is not None:
+        if (answer := _obey(turn, agent, command, active, ask.in_ui)) is not None:
             turn.show("text", answer)
             end(turn, "command")
             return turn.run.id
         if active:
-            raise _busy(active)
+            raise _busy(active, ask.in_ui)
     return _set_to_work(turn, agent)
 
 
@@ -149,7 +150,7 @@ def _set_to_work(turn: Turn, agent: Agent) -> str:
     return turn.run.id
 
 
-def _obey(turn: Turn, agent: Agent, command: Command, active: RunState | None) -> str | None:
+def _obey(turn: Turn, agent: Agent, command: Command, active: RunState | None, in_ui: bool) -> str | None:
     """The command's answer, or None when it sets the model to work."""
     if turn.run.started.stateless:
         return f"/{command.word} needs a session. Send an X-Session-Id header with each request."
@@ -161,10 +162,9 @@ def _obey(turn: Turn, agent: Agent, command: Command, active: RunState | None) -
         case "cancel":
             return "Cancelled the run." if active else "Nothing is running."
         case "approve" | "deny":
-            waiting = (
-                f" {waiting_for(active.id, active.awaited_calls())}" if active and active.stop_reason else ""
-            )
-            return f"No call waits for approval.{waiting}"
+            if active and active.stop_reason:
+                return f"No call waits for approval. {waiting_for(active.id, active.awaited_calls(), in_ui)}"
+            return "No call waits for approval."
     return agent.commands[command.word].command(turn, command.rest)
 
 
@@ -174,11 +174,13 @@ def _decide_all(turn: Turn, agent: Agent, command: Command, by: Key, worker: str
         decide(turn, body, by, worker, lambda name: agent.toolbox.get(name))
 
 
-def _busy(run: RunState, hint: str = "") -> Refusal:
-    ways = f"Follow it at /v1/runs/{run.id}/events, or send /cancel."
+def _busy(run: RunState, in_ui: bool, hint: str = "") -> Refusal:
+    subject, ways = f"The session's run {run.id}", f"Follow it at /v1/runs/{run.id}/events, or send /cancel."
+    if in_ui:
+        subject, ways = "This chat", "Wait for its answer, or click Stop."
     if run.status == "waiting":
-        ways = waiting_for(run.id, run.awaited_calls())
-    return Refusal(409, "session_busy", f"The session's run {run.id} is {run.status}. {ways}{hint}")
+        ways = waiting_for(run.id, run.awaited_calls(), in_ui)
+    return Refusal(409, "session_busy", f"{subject} is {run.status}. {ways}{hint}")
 
 
 def _refuse_other_user(user: str | None, named: str | None) -> None:

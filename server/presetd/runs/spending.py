@@ -2,32 +2,57 @@
 
 import math
 import time
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from presetd import events as e
 from presetd.contracts.store import Spent, Store
 from presetd.errors import Refusal
 from presetd.events.turn import Change
+from presetd.messages import Usage
 
 HOUR = 3600
 DAY = 24 * HOUR
+
+_Paid = e.Replied | e.Consulted | e.Retried
 
 
 def start_of(period: int, at: float) -> int:
     return int(at // period) * period
 
 
+class Amount(Struct):
+    """What was used. A key's account and every page count it this way."""
+
+    tokens: int = 0
+    cost: float = 0.0
+    estimated_tokens: int = 0  # those of `tokens` that no provider reported
+    unpriced_tokens: int = 0  # those that `cost` leaves out
+
+
+def amount_of(entries: Iterable[e.Entry]) -> Amount:
+    total = Amount()
+    for event in (entry.event for entry in entries if isinstance(entry.event, _Paid)):
+        usage = Usage() if isinstance(event, e.Retried) else event.usage
+        # A generation that was given up has only `tokens`, and so may one that an earlier release stored.
+        bare = not usage.input_tokens and not usage.output_tokens
+        total.tokens += event.tokens
+        total.cost += usage.cost or 0.0
+        total.estimated_tokens += event.tokens if bare or usage.estimated else 0
+        total.unpriced_tokens += event.tokens if bare or usage.cost is None else 0
+    return total
+
+
 def spent_in(change: Change, preset: str) -> list[Spent]:
     return [
-        Spent(payer.key, start_of(HOUR, entry.at), preset, event.tokens, _cost(event))
+        Spent(payer.key, start_of(HOUR, entry.at), preset, *astuple(amount_of([entry])))
         for entry in change.entries
-        if isinstance(event := entry.event, e.Replied | e.Consulted | e.Retried)
-        and event.tokens
+        if isinstance(entry.event, _Paid)
+        and entry.event.tokens
         and (payer := change.session.runs[entry.run].started.payer)
     ]
-
-
-def _cost(event: e.Replied | e.Consulted | e.Retried) -> float:
-    return 0.0 if isinstance(event, e.Retried) else event.usage.cost or 0.0
 
 
 async def over_quota(store: Store, payer: e.Payer | None) -> Refusal | None:

@@ -20,6 +20,7 @@ from presetd.runs.log import SessionLog
 from presetd.runs.model_settings import for_model, without_refused
 from presetd.runs.packing import Unpacker
 from presetd.runs.reading import fold
+from presetd.runs.spending import Amount, amount_of
 from presetd.runs.waits import Awaited, describe, with_present_needs
 from presetd.views import Attached, Call, Retry, Run
 
@@ -74,6 +75,7 @@ class Summary(Struct):
     retry_of: str | None
     awaited: list[str]  # the calls that a person can decide now
     variables: dict[str, str]  # a tool's `fixed` or address may read them
+    amount: Amount
     waiting_since: datetime | None  # of the awaited call that has waited longest
     waits: dict[str, Awaited]  # by call, once `add_waits` has filled it
 
@@ -115,6 +117,7 @@ def summary(session: SessionRow, entries: Sequence[e.Entry], run: RunState) -> S
         awaited=awaited,
         variables=run.started.variables,
         waiting_since=min((moment(since.get(call, run.stopped_at)) for call in awaited), default=None),
+        amount=amount_of(entries),
         waits={},
     )
 

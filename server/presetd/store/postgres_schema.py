@@ -81,6 +81,11 @@ MIGRATIONS = [
     alter table blob_uses replica identity full;
     """
     + FILL_SESSION_USERS,
+    """
+    alter table usage add column estimated_tokens bigint not null default 0,
+        add column unpriced_tokens bigint not null default 0;
+    update usage set unpriced_tokens = tokens where cost = 0;
+    """,
 ]
 
 

@@ -40,8 +40,10 @@ _PUT_RUN = """insert into runs (id, session_id, owner, preset,
     last_seq = excluded.last_seq, worker = excluded.worker, undecided = excluded.undecided"""
 _REPLACE_RECEIPT = """ on conflict (key) do update
     set fingerprint = excluded.fingerprint, run_id = excluded.run_id, created_at = excluded.created_at"""
-_ADD_USAGE = """insert into usage values (?, ?, ?, ?, ?) on conflict (key, hour, preset)
-    do update set tokens = usage.tokens + excluded.tokens, cost = usage.cost + excluded.cost"""
+_ADD_USAGE = """insert into usage values (?, ?, ?, ?, ?, ?, ?) on conflict (key, hour, preset)
+    do update set tokens = usage.tokens + excluded.tokens, cost = usage.cost + excluded.cost,
+    estimated_tokens = usage.estimated_tokens + excluded.estimated_tokens,
+    unpriced_tokens = usage.unpriced_tokens + excluded.unpriced_tokens"""
 _COUNT_REQUEST = """insert into request_windows as w values (?, ?, 1) on conflict (key) do update set
     requests = case when w.ends_at > ? and w.ends_at < ? then w.requests + 1 else 1 end,
     ends_at = case when w.ends_at > ? and w.ends_at < ? then w.ends_at else excluded.ends_at end
@@ -266,7 +268,8 @@ class SqlStore(ABC):
         return int((await self._select(sql, key_id, start))[0][0])
 
     async def spent_since(self, start: int, period: int) -> list[Spent]:
-        sql = """select key, hour - hour % ?, preset, cast(sum(tokens) as bigint), sum(cost) from usage
+        sql = """select key, hour - hour % ?, preset, cast(sum(tokens) as bigint), sum(cost),
+            cast(sum(estimated_tokens) as bigint), cast(sum(unpriced_tokens) as bigint) from usage
             where hour >= ? group by 1, 2, 3 order by 2, 1, 3"""
         return [Spent(*row) for row in await self._select(sql, period, start)]
 

@@ -80,6 +80,16 @@ def m002_blobs(db: Database) -> None:
         db.execute(statement)
 
 
+@migrations()
+def m003_kinds_of_tokens(db: Database) -> None:
+    for statement in (
+        "alter table usage add column estimated_tokens integer not null default 0",
+        "alter table usage add column unpriced_tokens integer not null default 0",
+        "update usage set unpriced_tokens = tokens where cost = 0",
+    ):
+        db.execute(statement)
+
+
 def migrate(db: Database, version: int | None = None) -> None:
     """With `version`, only that many migrations. PostgreSQL's are numbered alike."""
     known = {migration.name for migration in migrations._migrations}

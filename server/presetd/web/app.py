@@ -11,6 +11,7 @@ from presetd.web import health, observing, presets, runs
 from presetd.web.access import ANYONE, guard
 from presetd.web.admin import (
     cases,
+    conversation,
     files,
     forms,
     history,
@@ -33,7 +34,8 @@ from presetd.web.openai import routes as openai
 
 PARTS = (
     *(health, observing, presets, runs, openai),
-    *(session, files, forms, history, preview, cases, playground, timeline, waiting, usage, keys, static),
+    *(session, files, forms, history, preview, cases, playground),
+    *(timeline, conversation, waiting, usage, keys, static),
 )
 
 

@@ -27,6 +27,15 @@ BODY_SECONDS = 300.0
 
 _HALF_A_PAIR = "a string holds half of a surrogate pair, as one does that was cut inside an emoji"
 _AT = re.compile(r"at `\$\.([^`]+?)(?:\[\.\.\.\])?`|field `([^`]+)`")
+_WRONG_VALUE = re.compile(r"Expected `([^`]+)`([^,`]*?)(?:, got `([^`]+)`)?(?: - at |$)")
+_KINDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "str": "text",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "an object",
+}
 
 
 @dataclass(frozen=True)
@@ -122,4 +131,18 @@ def session_name(name: str | None, param: str = "session") -> str | None:
 def _invalid(error: msgspec.ValidationError) -> Refusal:
     # A missing or unknown field is named before the place that it is in.
     param = ".".join(place or field for place, field in reversed(_AT.findall(str(error))))
-    return Refusal(400, "invalid_value", f"{str(error)[:500]}.", param=param[:200] or None)
+    return Refusal(400, "invalid_value", _in_words(str(error), param[:200]), param=param[:200] or None)
+
+
+def _in_words(fault: str, param: str) -> str:
+    """msgspec names Python's types, which mean nothing to most callers."""
+    if not (wrong := _WRONG_VALUE.match(fault)):
+        return f"{fault[:500]}."
+    kinds, bound, got = wrong.groups()
+    wanted = " or ".join(_KINDS.get(kind, kind) for kind in kinds.split(" | ") if kind != "null")
+    bound = bound.replace(">=", "of at least").replace("<=", "of at most").replace("length of ", "length ")
+    subject = f"`{param}`" if param else "The body"
+    instead = f", not {_KINDS.get(got, got)}" if got else ""
+    if got == "float" and "int" in kinds:
+        instead = ", with no decimal point or exponent"
+    return f"{subject} must be {wanted}{bound}{instead}."

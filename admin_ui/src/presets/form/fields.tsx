@@ -3,7 +3,7 @@
 import { words } from "../../format.ts";
 import type { Path } from "../shapes.ts";
 import { ListField, MapField } from "./collections.tsx";
-import { type FieldProps, Group, Problems, useForm } from "./context.tsx";
+import { type FieldProps, Group, Hint, Problems, useForm } from "./context.tsx";
 import { Check, ChoiceField, JsonField, TextField, ValueField } from "./inputs.tsx";
 import { JsonSchemaField } from "./json_schema.tsx";
 import {
@@ -133,7 +133,7 @@ function UnionField(props: FieldProps) {
         {inPlace
           ? (
             <div class="grow">
-              <p class="hint">{nested.description}</p>
+              <Hint text={nested.description} />
               <Problems path={path} />
             </div>
           )

@@ -28,6 +28,7 @@ class Conversation:
         self._client, self._screen, self._draw = client, screen, draw
         self._state = v.State()
         self._tokens = 0
+        self._estimated = False
         self._counted: dict[str, int] = {}  # what `_tokens` has of each run that may go on
         self._questions: dict[str, questions.Question] = {}  # by run
         self._failed: str | None = None
@@ -50,7 +51,7 @@ class Conversation:
         parts = [self.preset.id, self._client.address.session, self.preset.model]
         if self._state.goal:
             parts.append(self._state.goal.footer)
-        parts.append(f"{short_count(self._tokens)} tokens")
+        parts.append(f"{'about ' if self._estimated else ''}{short_count(self._tokens)} tokens")
         if "agent_mode" in self.preset.handlers:
             parts.append(f"Agent Mode {'on' if self._state.agent_mode else 'off'}")
         return [printable(part) for part in parts if part]
@@ -186,6 +187,7 @@ class Conversation:
         active = await self._client.active_run(transcript)
         self.begun = bool(transcript.messages)
         self._state, self._tokens = transcript.state, _total(transcript.usage)
+        self._estimated = transcript.usage.estimated
         self._counted = {active.id: _total(active.usage)} if active else {}
         self._questions = {
             message.run: questions.Question(message.run, [message.call], holds_run=False)
@@ -229,6 +231,7 @@ class Conversation:
 
     def _record(self, run: v.Run) -> None:
         self._tokens += _total(run.usage) - self._counted.pop(run.id, 0)
+        self._estimated |= run.usage.estimated
         if not run.ended_at:
             self._counted[run.id] = _total(run.usage)
         self._questions.pop(run.id, None)

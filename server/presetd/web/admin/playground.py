@@ -86,7 +86,7 @@ async def readiness(request: Request) -> Response[Any]:
 @post("/admin/api/playground/{id:str}/chat", roles=EDITORS, counted=True)
 async def chat(request: Request) -> Response[Any]:
     body = await body_of(request, DraftChatBody)
-    ask = replace(ask_of(request, body), draft=body.draft is not None)
+    ask = replace(ask_of(request, body), draft=body.draft is not None, in_ui=True)
     preset = await _preset(request, request.path_params["id"], body.draft)
     feed = await services(request).runs.chat(preset, ask, request.auth)
     return await answer(request, feed, body.stream)

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 from litestar import Response, get
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
+from presetd.contracts.store import Spent
 from presetd.runs.spending import DAY, HOUR, start_of
 from presetd.web.answers import json
 from presetd.web.context import Request, query_of, services
@@ -15,18 +17,10 @@ class UsageQuery(Struct):
     days: Annotated[int, Meta(ge=1, le=366)] = 30  # one day comes by the hour
 
 
-class Row(Struct):
-    start: int
-    preset: str
-    key: str  # its name, so that a key and the one that replaces it are one series
-    tokens: int
-    cost: float
-
-
 class UsageList(Struct):
     starts: list[int]  # of each period, in Unix seconds; the last is the present one
     period: int
-    data: list[Row]
+    data: list[Spent]  # `key` is its name, so that a key and the one that replaces it are one series
 
 
 @get("/admin/api/usage")
@@ -37,7 +31,7 @@ async def get_usage(request: Request) -> Response[Any]:
     starts = list(range(end - days * DAY, end, period))
     spent = await store.spent_since(starts[0], period)
     names = {key.id: key.name for key in await store.list_keys()}
-    rows = [Row(x.start, x.preset, names.get(x.key, x.key), x.tokens, round(x.cost, 10)) for x in spent]
+    rows = [replace(x, key=names.get(x.key, x.key), cost=round(x.cost, 10)) for x in spent]
     return json(UsageList(starts, period, rows))
 
 
