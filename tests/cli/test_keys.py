@@ -1,8 +1,13 @@
+import os
+import pty
+import subprocess
+import sys
+
 import pytest
 from click.testing import CliRunner
 
 from presetd.cli import main
-from tests.support.client import Client, ok, refused
+from tests.support.client import SECONDS, Client, ok, refused
 
 
 @pytest.fixture
@@ -57,7 +62,33 @@ def test_a_mistake_is_named_and_prints_no_key(keys, arguments, told):
 
 
 def test_it_says_when_the_database_is_new_since_the_servers_may_be_elsewhere(site, keys):
-    first, second = keys("create", "shop"), keys("create", "shop")
+    first, second = keys("create", "shop"), keys("create", "portal")
 
     assert (site.database in first.stderr, second.stderr) == (True, "")
     assert len(first.stdout.splitlines()) == 1
+
+
+def test_a_name_in_use_is_pointed_out_though_its_key_is_revoked(keys):
+    keys("create", "shop")
+    old = keys("list").stdout.splitlines()[1].split()[0]
+    assert keys("revoke", "shop").stdout == f"Revoked {old} (shop, app).\n"
+
+    again = keys("create", "shop")
+
+    assert f"{old} (app, revoked)" in again.stderr and "conversations" in again.stderr
+    assert again.stdout.startswith("pd_")
+
+
+@pytest.mark.parametrize(("typed", "made"), [("\n", 0), ("y\n", 1)])
+def test_on_a_terminal_a_name_in_use_needs_a_yes(site, keys, typed, made):
+    keys("create", "shop")
+    person, terminal = pty.openpty()
+    os.write(person, typed.encode())
+    command = [sys.executable, "-m", "presetd", "keys", "create", "shop", "--database", site.database]
+
+    done = subprocess.run(command, stdin=terminal, stdout=terminal, stderr=subprocess.PIPE, timeout=SECONDS)
+
+    os.close(person)
+    os.close(terminal)
+    assert b"is in use" in done.stderr and b"Make the key?" in done.stderr
+    assert (done.returncode, keys("list").stdout.count("shop")) == (1 - made, 1 + made)

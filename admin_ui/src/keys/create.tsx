@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { api } from "../api.ts";
+import { api, ApiError } from "../api.ts";
 import { Button } from "../components/button.tsx";
 import { Copyable } from "../components/copyable.tsx";
 import { Dialog } from "../components/dialog.tsx";
@@ -17,7 +17,9 @@ const PURPOSES: Record<string, string> = {
 
 interface Props {
   roles: string[];
-  onCreated: () => void;
+  /** By name, what to say before another key gets it. */
+  inUse: Record<string, string>;
+  reload: () => Promise<void>;
   onClose: () => void;
 }
 
@@ -35,7 +37,7 @@ function Limit({ label, value, onInput }: { label: string; value: string; onInpu
   );
 }
 
-export function CreateDialog({ roles, onCreated, onClose }: Props) {
+export function CreateDialog({ roles, inUse, reload, onClose }: Props) {
   const [name, setName] = useState(""),
     [role, setRole] = useState("app"),
     [secret, setSecret] = useState<string>();
@@ -43,6 +45,7 @@ export function CreateDialog({ roles, onCreated, onClose }: Props) {
   const [rpm, setRpm] = useState(""), [dailyTokens, setDailyTokens] = useState("");
   const known = useLoad(() => api.get<{ data: { id: string }[] }>("admin/api/presets"), []);
   const limits = role === "admin" ? null : presets;
+  const warning = Object.hasOwn(inUse, name.trim()) && inUse[name.trim()];
   const create = useAction(async () => {
     if (limits?.length === 0) throw new Error("Choose at least one preset.");
     const made = await api.post<{ secret: string }>("admin/api/keys", {
@@ -51,10 +54,16 @@ export function CreateDialog({ roles, onCreated, onClose }: Props) {
       presets: limits,
       rpm: rpm ? Number(rpm) : null,
       daily_tokens: dailyTokens && role !== "approver" ? Number(dailyTokens) : null,
+      new_owner: !warning,
+    }).catch(async (error) => {
+      await reload();
+      throw error;
     });
     setSecret(made.secret);
-    onCreated();
+    reload();
   });
+  // Someone took the name meanwhile. The reloaded list has the warning.
+  const error = create.error instanceof ApiError && create.error.code === "name_in_use" ? null : create.error;
 
   if (secret) {
     const done = <Button kind="primary" onClick={onClose}>Done</Button>;
@@ -70,14 +79,16 @@ export function CreateDialog({ roles, onCreated, onClose }: Props) {
   const actions = (
     <>
       <Button onClick={onClose}>Cancel</Button>
-      <Button kind="primary" type="submit" busy={create.busy}>Create key</Button>
+      <Button kind="primary" type="submit" busy={create.busy}>
+        {warning ? "Create key with this name" : "Create key"}
+      </Button>
     </>
   );
   const toggle = (id: string) =>
     setPresets(limits!.includes(id) ? limits!.filter((x) => x !== id) : [...limits!, id]);
   return (
     <Dialog title="New key" onClose={onClose} onSubmit={create.run} actions={actions}>
-      <Field label="Name" hint="Keys of one name share their sessions, so an app can move to a new key.">
+      <Field label="Name" hint="Whose key it is. The name owns the conversations that the key starts.">
         <input
           autofocus
           required
@@ -86,6 +97,7 @@ export function CreateDialog({ roles, onCreated, onClose }: Props) {
           onInput={(event) => setName(event.currentTarget.value)}
         />
       </Field>
+      {warning && <Notice tone="warning">{warning}</Notice>}
       <Field label="Role" hint={PURPOSES[role]}>
         <select value={role} onChange={(event) => setRole(event.currentTarget.value)}>
           {roles.map((one) => <option key={one} value={one}>{words(one)}</option>)}
@@ -110,7 +122,7 @@ export function CreateDialog({ roles, onCreated, onClose }: Props) {
         <Limit label="Requests per minute" value={rpm} onInput={setRpm} />
         {role !== "approver" && <Limit label="Tokens per day" value={dailyTokens} onInput={setDailyTokens} />}
       </div>
-      <ErrorNotice error={create.error ?? (limits && known.error)} />
+      <ErrorNotice error={error ?? (limits && known.error)} />
     </Dialog>
   );
 }

@@ -28,7 +28,7 @@ interface Key {
 export function KeysPage(_: Route) {
   useTitle("Keys");
   const { data, error, reload } = useLoad(
-    () => api.get<{ data: Key[]; roles: string[] }>("admin/api/keys"),
+    () => api.get<{ data: Key[]; roles: string[]; in_use: Record<string, string> }>("admin/api/keys"),
     [],
   );
   const [creating, setCreating] = useState(false), [revoking, setRevoking] = useState<Key>();
@@ -57,7 +57,8 @@ export function KeysPage(_: Route) {
       {data && creating && (
         <CreateDialog
           roles={data.roles}
-          onCreated={reload}
+          inUse={data.in_use}
+          reload={reload}
           onClose={() => setCreating(false)}
         />
       )}
@@ -66,28 +67,34 @@ export function KeysPage(_: Route) {
   );
 }
 
-function Row({ of: key, onRevoke }: { of: Key; onRevoke: () => void }) {
+function Facts({ of: key }: { of: Key }) {
   const when = key.revoked_at
     ? `revoked ${ago(new Date(key.revoked_at))}`
     : `created ${ago(new Date(key.created_at))}`;
   return (
-    <li class="key">
-      <div class="grow">
-        <div class="row">
-          <strong class={key.revoked_at ? "muted" : ""}>{key.name}</strong>
-          <Badge tone={key.revoked_at ? "neutral" : "accent"}>{words(key.role)}</Badge>
-          {key.own && <Badge>Yours</Badge>}
-        </div>
-        <p class="hint">
-          {joined(
-            key.presets?.join(", ") ?? "All presets",
-            key.rpm !== null && `${count(key.rpm, "request")} a minute`,
-            key.daily_tokens !== null && `${count(key.daily_tokens, "token")} a day`,
-            when,
-          )}
-        </p>
-        <p class="hint truncate">{key.id}</p>
+    <div class="grow">
+      <div class="row">
+        <strong class={key.revoked_at ? "muted" : ""}>{key.name}</strong>
+        <Badge tone={key.revoked_at ? "neutral" : "accent"}>{words(key.role)}</Badge>
+        {key.own && <Badge>Yours</Badge>}
       </div>
+      <p class="hint">
+        {joined(
+          key.presets?.join(", ") ?? "All presets",
+          key.rpm !== null && `${count(key.rpm, "request")} a minute`,
+          key.daily_tokens !== null && `${count(key.daily_tokens, "token")} a day`,
+          when,
+        )}
+      </p>
+      <p class="hint truncate">{key.id}</p>
+    </div>
+  );
+}
+
+function Row({ of: key, onRevoke }: { of: Key; onRevoke: () => void }) {
+  return (
+    <li class="key">
+      <Facts of={key} />
       {key.revoked_at
         ? <Badge>Revoked</Badge>
         : <Button small aria-label={`Revoke ${key.name}`} onClick={onRevoke}>Revoke</Button>}
@@ -100,7 +107,7 @@ function RevokeDialog(
 ) {
   const revoke = useAction(async () => {
     await api.delete(url`admin/api/keys/${key.id}`);
-    toast(`Revoked the key of ${key.name}.`);
+    toast(`Revoked the ${key.role} key of ${key.name}.`);
     onClose();
     onRevoked();
   });
@@ -111,10 +118,11 @@ function RevokeDialog(
     </>
   );
   return (
-    <Dialog title={`Revoke the key of ${key.name}?`} onClose={onClose} actions={actions}>
+    <Dialog title={`Revoke the ${key.role} key of ${key.name}?`} onClose={onClose} actions={actions}>
+      <Facts of={key} />
       <p>
-        It stops working at once, and for good. Its sessions stay, and a new key of the same name reaches
-        them.
+        This key stops working at once, and for good. Its conversations stay, and any other key of the same
+        name reaches them.
       </p>
       {key.own && <Notice tone="warning">You are signed in with this key, so you will be signed out.</Notice>}
       <ErrorNotice error={revoke.error} />

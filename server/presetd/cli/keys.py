@@ -1,6 +1,7 @@
 """`presetd keys`: makes, lists and revokes keys. A running server sees each change at once."""
 
 import os
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TypeVar, get_args
 
@@ -13,7 +14,7 @@ from presetd.events.run import moment
 from presetd.presets.checker import is_id
 from presetd.presets.problems import printable
 from presetd.store import open_store
-from presetd.web.keys import Keys
+from presetd.web.keys import ADMIN, Keys, name_in_use
 
 T = TypeVar("T")
 
@@ -55,6 +56,11 @@ def create(
     if not all(map(is_id, presets)):
         message = "Give a preset's id, which is its file's name without the ending. Repeat it for more."
         raise click.BadParameter(message, param_hint="--preset")
+    if name != ADMIN and (told := name_in_use(name, _with_store(database, lambda store: store.list_keys()))):
+        click.echo(told, err=True)
+        # A script that rotates a key captures the output, and has nobody to ask.
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            click.confirm("Make the key?", abort=True, err=True)
     click.echo(
         _with_store(database, lambda store: Keys(store).create(name, role, presets, rpm, daily_tokens))[1]
     )
@@ -87,6 +93,6 @@ def revoke(which: str, database: str) -> None:
             raise click.ClickException("No active key has that id or name. See `presetd keys list`.")
         for key in keys:
             await store.revoke_key(key.id)
-            click.echo(f"Revoked {key.id} ({key.name}).")
+            click.echo(f"Revoked {key.id} ({key.name}, {key.role}).")
 
     _with_store(database, revoke_all)

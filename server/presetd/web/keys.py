@@ -6,7 +6,7 @@ import math
 import re
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from presetd.contracts.store import Key, Role, Store
@@ -30,6 +30,20 @@ def digest(secret: str) -> str:
 
 def invalid_key() -> Refusal:
     return Refusal(401, "invalid_key", "This key is unknown or has been revoked.")
+
+
+def name_in_use(name: str, keys: Iterable[Key]) -> str | None:
+    """What to tell someone before they make a key of that name. A revoked key's sessions are still there."""
+    namesakes = [key for key in keys if key.name == name]
+    if not namesakes:
+        return None
+    active = [key for key in namesakes if not key.revoked_at]
+    key = (active or namesakes)[-1]
+    return (
+        f"The name `{name}` is in use: {key.id} ({key.role}{'' if active else ', revoked'}) has it. "
+        "A new app or editor key of that name can read, continue and erase that owner's conversations. "
+        "Keep the name to replace a key; for anyone else, choose another."
+    )
 
 
 class Keys:
@@ -94,7 +108,7 @@ class Keys:
     ) -> tuple[Key, str]:
         """The key and its secret, which can't be had again."""
         if name.lower() == ADMIN:
-            raise Refusal(400, "invalid_value", "The name `admin` is reserved.", param="name")
+            raise Refusal(400, "invalid_value", "The name `admin` is reserved. Choose another.", param="name")
         if not _NAME.fullmatch(name):
             message = "A key's name has 1 to 64 letters, digits, spaces or `_.@+-`, a letter or digit first."
             raise Refusal(400, "invalid_value", message, param="name")
@@ -102,7 +116,7 @@ class Keys:
             raise Refusal(400, "invalid_value", "An admin can't be limited to some presets.", param="presets")
         for param, limit in (("rpm", rpm), ("daily_tokens", daily_tokens)):
             if limit is not None and not 1 <= limit <= LARGEST_LIMIT:
-                message = f"A limit is from 1 to {LARGEST_LIMIT:,}. For no limit, leave it out."
+                message = f"`{param}` must be from 1 to {LARGEST_LIMIT:,}. For no limit, leave it out."
                 raise Refusal(400, "invalid_value", message, param=param)
         if daily_tokens and role == "approver":
             message = "An approver uses no tokens: a run's count against the key that started it."

@@ -1,6 +1,7 @@
 """`/admin/api/keys`: admins make, list and revoke keys."""
 
 from datetime import datetime
+from itertools import groupby
 from typing import Any, get_args
 
 from litestar import Response, delete, get, post
@@ -11,6 +12,7 @@ from presetd.errors import Refusal
 from presetd.events.run import moment
 from presetd.web.answers import json
 from presetd.web.context import Request, body_of, checked_name, services
+from presetd.web.keys import name_in_use
 
 
 class KeyView(Struct):
@@ -28,6 +30,7 @@ class KeyView(Struct):
 class KeyList(Struct):
     data: list[KeyView]
     roles: tuple[Role, ...]
+    in_use: dict[str, str | None]  # by name, what to say before another key gets it
 
 
 class KeyBody(Struct, forbid_unknown_fields=True):
@@ -36,6 +39,7 @@ class KeyBody(Struct, forbid_unknown_fields=True):
     presets: list[str] | None = None
     rpm: int | None = None
     daily_tokens: int | None = None
+    new_owner: bool = False  # refuse a name that is in use
 
 
 class NewKey(Struct):
@@ -52,7 +56,9 @@ def _view(request: Request, key: Key) -> KeyView:
 @get("/admin/api/keys")
 async def list_keys(request: Request) -> Response[Any]:
     keys = await services(request).runs.store.list_keys()
-    return json(KeyList([_view(request, key) for key in reversed(keys)], get_args(Role)))
+    by_name = groupby(sorted(keys, key=lambda key: key.name), lambda key: key.name)
+    in_use = {name: name_in_use(name, namesakes) for name, namesakes in by_name}
+    return json(KeyList([_view(request, key) for key in reversed(keys)], get_args(Role), in_use))
 
 
 @post("/admin/api/keys")
@@ -62,6 +68,8 @@ async def create_key(request: Request) -> Response[Any]:
         raise Refusal(400, "invalid_value", "Name a preset, or leave `presets` out for all.", param="presets")
     for preset_id in body.presets or ():
         checked_name(preset_id, "presets", "\0/")
+    if body.new_owner and (told := name_in_use(body.name, await services(request).runs.store.list_keys())):
+        raise Refusal(409, "name_in_use", told, param="name")
     key, secret = await services(request).keys.create(
         body.name, body.role, body.presets or (), body.rpm, body.daily_tokens
     )
