@@ -25,7 +25,7 @@ def test_a_waiting_chat_points_to_its_buttons_and_an_app_to_the_route(site, prov
     send(page, "/approve")
     expect(page.locator(".chat-command")).to_contain_text("with the buttons on its card")
     send(page, "Hello?")
-    expect(page.get_by_role("alert")).to_contain_text("with the buttons on its card")
+    expect(page.get_by_text("First its call must be decided, on its card above.")).to_be_visible()
 
     expect(page.get_by_role("main")).not_to_contain_text("/v1/")
     [session] = {run["session"] for run in server.get("/v1/runs").json()["data"]}

@@ -264,7 +264,11 @@ function Chat(
           )
           : code === "session_busy"
           ? active && (
-            <Notice tone="warning">This chat's run is still {active.status}. Let it end, or stop it.</Notice>
+            <Notice tone="warning">
+              This chat's run is still {active.status}. {active.status === "waiting"
+                ? "First its call must be decided, on its card above."
+                : "Let it end."} To give up, click Stop.
+            </Notice>
           )
           : <ErrorNotice error={action.error} />}
         {state?.goal && (

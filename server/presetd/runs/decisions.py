@@ -67,7 +67,7 @@ def waiting_for(run_id: str, calls: list[Call], in_ui: bool = False) -> str:
         names = ", ".join(dict.fromkeys(call.name for call in calls))
         if any(call.needs_approver for call in calls):
             return f"An approver or an admin must first decide {names}. To give up, send /cancel."
-        return f"First decide {names} with the buttons on its card. To give up, send /cancel."
+        return f"First decide the call of {names} with the buttons on its card. To give up, send /cancel."
     unknown = [call for call in calls if call.status == "unknown"]
     calls = unknown or calls
     listed = ", ".join(f"{call.name} {as_text(call.arguments)[:LONGEST_ARGUMENTS]}" for call in calls)

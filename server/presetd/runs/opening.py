@@ -60,7 +60,7 @@ def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> st
         raise Refusal(400, "invalid_attachment", why, param="attachments")
     active = session.active
     if active and not command:
-        raise _busy(active, ask.in_ui, hint_if_not_alone(ask.messages[-1].text))
+        raise _busy(active, hint_if_not_alone(ask.messages[-1].text))
     if active and command:
         if command.word in ("approve", "deny") and active.stop_reason == "approval":
             if ask.user and not session.user:
@@ -95,7 +95,7 @@ def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> st
             end(turn, "command")
             return turn.run.id
         if active:
-            raise _busy(active, ask.in_ui)
+            raise _busy(active)
     return _set_to_work(turn, agent)
 
 
@@ -174,13 +174,11 @@ def _decide_all(turn: Turn, agent: Agent, command: Command, by: Key, worker: str
         decide(turn, body, by, worker, lambda name: agent.toolbox.get(name))
 
 
-def _busy(run: RunState, in_ui: bool, hint: str = "") -> Refusal:
-    subject, ways = f"The session's run {run.id}", f"Follow it at /v1/runs/{run.id}/events, or send /cancel."
-    if in_ui:
-        subject, ways = "This chat", "Wait for its answer, or click Stop."
+def _busy(run: RunState, hint: str = "") -> Refusal:
+    ways = f"Follow it at /v1/runs/{run.id}/events, or send /cancel."
     if run.status == "waiting":
-        ways = waiting_for(run.id, run.awaited_calls(), in_ui)
-    return Refusal(409, "session_busy", f"{subject} is {run.status}. {ways}{hint}")
+        ways = waiting_for(run.id, run.awaited_calls())
+    return Refusal(409, "session_busy", f"The session's run {run.id} is {run.status}. {ways}{hint}")
 
 
 def _refuse_other_user(user: str | None, named: str | None) -> None:
