@@ -294,7 +294,7 @@ def test_files_are_attached_and_the_output_is_shown_as_json(site, provider, ui):
     chooser.value.set_files(files)
     ui.allow(400)
     send(page, "Total?")
-    expect(page.get_by_text("a.zip").first).to_contain_text("is not text in UTF-8")
+    expect(page.get_by_role("alert")).to_contain_text("The file a.zip is not text in UTF-8")
     ui.assert_accessible()
     ui.assert_fits()
 
