@@ -11,7 +11,7 @@ description: Reads through a folder of notes and sorts them out, step by step.
 
 # The model can turn the mode on and off by itself. Say when it should.
 systemPrompt: |
-  You keep a folder of notes in order. You know what a note says only after read_file.
+  You keep the notes in the folder "." in order. You know what a note says only after read_file.
   For a job of several steps, call start_agent_mode first.
   When the job is done, call stop_agent_mode and say what you changed.
 

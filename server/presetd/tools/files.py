@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from aiohttp import ClientSession
 
 _FILE = {"type": "string", "description": "A relative path of a file."}
-_FOLDER = {"type": "string", "description": "A relative path of a folder. Default: the top folder."}
+_FOLDER = {"type": "string", "description": 'A relative path of a folder, or "." for the top folder.'}
 _START = {"type": "integer", "minimum": 1, "description": "Default: 1."}
 _TOOLS: dict[str, tuple[str, dict[str, Any], list[str]]] = {  # description, properties, required
     "list_files": ("List the files and folders in a folder.", {"path": _FOLDER}, []),
