@@ -274,7 +274,13 @@ def test_a_released_draft_opens_and_a_full_storage_is_named(page, server):
     page.evaluate("([key, kept]) => localStorage.setItem(key, JSON.stringify(kept))", [key, kept])
     page.goto(f"{server.url}/admin#/presets/old")
     expect(field(page, "Title")).to_have_value("Old")
-    page.evaluate("() => { Storage.prototype.setItem = () => { throw new Error('Full') } }")
+    page.evaluate("""() => {
+        const { setItem } = Storage.prototype;
+        Storage.prototype.setItem = function (key, text) {
+            if (key.startsWith("presetd draft")) throw new Error("Full");
+            setItem.call(this, key, text);
+        };
+    }""")
     fill(page, "Title", "New")
     expect(page.get_by_text("no room to keep your draft")).to_be_visible()
     view(page, "All presets")
