@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from presetd.web.sign_ins import SignIns
+from presetd.web.auth.sign_ins import SignIns
 from tests.support.client import ok, refused
 from tests.support.provider import error, say
 

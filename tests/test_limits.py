@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.presets.test_document import PAST_A_LIMIT
+from tests.presets.yaml.test_document import PAST_A_LIMIT
 from tests.support.client import refused
 from tests.support.provider import call, calls, raw, say
 

@@ -9,7 +9,7 @@ from tests.support.needs import need
 LOAD = """
 import os, presetd
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
-import presetd.tools.search_model
+import presetd.search.embedding
 from huggingface_hub import constants
 assert constants.HF_HUB_DISABLE_TELEMETRY
 """

@@ -18,8 +18,8 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import TCPServer
 
-from presetd.tokens import estimate_tokens
-from presetd.tools.search import MODEL_VARIABLE
+from presetd.search.ranking import MODEL_VARIABLE
+from presetd.util.tokens import estimate_tokens
 from tests.support.provider import ScriptedProvider, call, calls, say
 from tests.support.server import Site
 

@@ -24,7 +24,7 @@ ROUNDS, RUNS, CALLERS = 9, 100, 8
 SERVE = """
 import atexit, time
 from presetd.cli import main, serve
-from presetd.runs.observing.observer import Observer
+from presetd.runs.observer import Observer
 CHANGE
 take, spent = Observer.take, [0]
 def timed(*arguments):

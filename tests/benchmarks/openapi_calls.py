@@ -20,12 +20,12 @@ import yaml
 from aiohttp import web
 from jsonschema import Draft202012Validator
 
+from presetd.config.redaction import Secrets
 from presetd.contracts.tool import CallContext
+from presetd.domain.messages import ToolCall
 from presetd.errors import ToolError
-from presetd.messages import ToolCall
-from presetd.redaction import Secrets
 from presetd.tools.entry import Site
-from presetd.tools.openapi.entry import OpenApi
+from presetd.tools.kinds.openapi import OpenApi
 from presetd.tools.source import ToolSource
 from presetd.tools.toolbox import Toolbox
 

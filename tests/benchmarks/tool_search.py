@@ -11,8 +11,8 @@ import json
 import sys
 from pathlib import Path
 
-from presetd.tools.search import Index
-from presetd.tools.search_words import Document
+from presetd.search.ranking import Index
+from presetd.search.words import Document
 
 TARGETS = {"words": 0.90, "mixed": 0.93}
 

@@ -7,8 +7,8 @@ import pytest
 from presetd.cli.chat import client as chat_client
 from presetd.cli.chat.client import Address, Following, connect
 from presetd.cli.chat.markdown import split_finished
+from presetd.domain.views import TextDelta
 from presetd.errors import Refusal
-from presetd.views import TextDelta
 from tests.support.provider import say
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.cli.test_check import check, folder  # noqa: F401
 
-SHOP = Path(__file__).parents[1] / "tools" / "shop.yaml"
+SHOP = Path(__file__).parents[1] / "tools" / "kinds" / "shop.yaml"
 ENTRY = f"  - type: openapi\n    spec: {SHOP}\n    baseUrl: http://127.0.0.1:1\n"
 
 

@@ -14,7 +14,7 @@ from msgspec import Meta
 from presetd.contracts.handler import GoOn
 from presetd.events.turn import Turn
 from presetd.handlers.base import BaseHandler
-from presetd.messages import AssistantMessage
+from presetd.domain.messages import AssistantMessage
 """
 
 

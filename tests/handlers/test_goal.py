@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from presetd.tokens import short_count
+from presetd.util.tokens import short_count
 from tests.handlers.requests import GOAL_TOOLS, outcome, rounds, tools
 from tests.support.client import ok, refused
 from tests.support.provider import call, calls, error, say

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from presetd.presets.checker import check
+from presetd.presets.check.checker import check
 from presetd.tools.entry import Site
 
 SITE = Site(Path("/srv/app/presets"), (Path("/srv/app/.env"), Path("/srv/data/presetd.db")))

@@ -1,6 +1,6 @@
 import pytest
 
-from presetd.presets.checker import check
+from presetd.presets.check.checker import check
 from tests.presets.files import MODELS, SITE
 
 CASE = "- name: a\n  messages: [hi]\n"

@@ -1,8 +1,8 @@
 import aiohttp
 import pytest
 
+from presetd.domain.messages import Request, UserMessage
 from presetd.errors import GenerationError
-from presetd.messages import Request, UserMessage
 from presetd.providers import connect
 from presetd.providers.entry import ModelEntry
 from tests.support.provider import ScriptedProvider

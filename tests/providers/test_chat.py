@@ -5,10 +5,10 @@ import sys
 import msgspec
 import pytest
 
+from presetd.config.settings import ModelSettings
+from presetd.domain.messages import AssistantMessage, Request, ToolCall, ToolMessage, ToolSchema, UserMessage
 from presetd.errors import UnsetVariable
-from presetd.messages import AssistantMessage, Request, ToolCall, ToolMessage, ToolSchema, UserMessage
 from presetd.providers.entry import ModelEntry
-from presetd.settings import ModelSettings
 from tests.providers.chunks import delta, fragment, stream
 from tests.support.provider import ScriptedProvider, say
 

@@ -1,6 +1,6 @@
 import pytest
 
-from presetd.messages import AssistantMessage, Reply, ToolCall, Usage
+from presetd.domain.messages import AssistantMessage, Reply, ToolCall, Usage
 from tests.providers.chunks import DONE, delta, document, fragment, frame, stream
 from tests.support.provider import call, calls, raw, say
 

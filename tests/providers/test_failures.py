@@ -3,7 +3,7 @@ from email.utils import formatdate
 
 import pytest
 
-from presetd.messages import ToolSchema
+from presetd.domain.messages import ToolSchema
 from presetd.providers.failures import LONGEST_EXCERPT
 from tests.providers.chunks import DONE, document, frame, stream
 from tests.support.provider import error, raw

@@ -6,12 +6,12 @@ import shutil
 
 import pytest
 
+from presetd.config.settings import ModelSettings
+from presetd.domain.messages import AssistantMessage, Request, ToolCall, ToolMessage, ToolSchema, UserMessage
 from presetd.errors import GenerationError
-from presetd.messages import AssistantMessage, Request, ToolCall, ToolMessage, ToolSchema, UserMessage
 from presetd.providers.entry import ModelEntry
 from presetd.providers.local import LocalProvider, engine
 from presetd.providers.local.protocol import Generate
-from presetd.settings import ModelSettings
 from tests.support import models
 
 CLOCK = ToolSchema("current_time", "Get the current time and date.", {"type": "object", "properties": {}})

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from presetd.messages import AssistantMessage, Request, ToolCall, ToolMessage, ToolSchema, UserMessage
+from presetd.domain.messages import AssistantMessage, Request, ToolCall, ToolMessage, ToolSchema, UserMessage
 from presetd.providers.local.prompt import Prompter
 from presetd.providers.local.tags import TextBeforeCall
 from tests.support.models import write_tokenizer

@@ -1,8 +1,8 @@
 import pytest
 
-from presetd.messages import AssistantMessage, ToolCall, ToolMessage, ToolSchema, Usage, UserMessage
+from presetd.config.settings import ModelSettings
+from presetd.domain.messages import AssistantMessage, ToolCall, ToolMessage, ToolSchema, Usage, UserMessage
 from presetd.providers.messages import MOST_PAUSES
-from presetd.settings import ModelSettings
 from tests.providers.chunks import document, stream
 from tests.support.frames import event
 from tests.support.provider import MESSAGES, call, say

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from presetd.messages import AssistantMessage, ToolCall, ToolSchema, Usage
+from presetd.domain.messages import AssistantMessage, ToolCall, ToolSchema, Usage
 from presetd.providers import transport
 from presetd.providers.think_tags import ThinkTags
 from tests.providers.chunks import DONE, delta, document, frame, stream

@@ -14,7 +14,8 @@ from openai.types.responses import ResponseStreamEvent
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 from pydantic import TypeAdapter
 
-from presetd.messages import (
+from presetd.config.settings import ModelSettings
+from presetd.domain.messages import (
     AssistantMessage,
     Attachment,
     ToolCall,
@@ -23,7 +24,6 @@ from presetd.messages import (
     Usage,
     UserMessage,
 )
-from presetd.settings import ModelSettings
 from tests.providers.chunks import document
 from tests.support.clerk import PROTOCOLS
 from tests.support.provider import calls, raw, say

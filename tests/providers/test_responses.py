@@ -3,7 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from presetd.messages import ToolMessage, ToolSchema, UserMessage
+from presetd.domain.messages import ToolMessage, ToolSchema, UserMessage
 from tests.providers.chunks import document, stream
 from tests.support.frames import event
 from tests.support.provider import RESPONSES, call, say

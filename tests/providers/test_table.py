@@ -3,8 +3,8 @@ from typing import get_args
 
 import pytest
 
-from presetd.errors import UnsetVariable
-from presetd.messages import (
+from presetd.config.settings import ModelSettings
+from presetd.domain.messages import (
     AssistantMessage,
     Attachment,
     Request,
@@ -13,11 +13,11 @@ from presetd.messages import (
     ToolSchema,
     UserMessage,
 )
+from presetd.errors import UnsetVariable
 from presetd.providers.endpoint import Endpoint
 from presetd.providers.entry import ModelEntry
 from presetd.providers.schemas import is_strict, without_references
 from presetd.providers.table import PROVIDERS, Name
-from presetd.settings import ModelSettings
 from tests.providers.test_protocols import CLOSED, TOOL
 from tests.support.provider import CHAT, MESSAGES, RESPONSES, error, say
 

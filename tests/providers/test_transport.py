@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from presetd.messages import Usage
+from presetd.domain.messages import Usage
 from presetd.presets.spec import Limits
 from presetd.providers import transport
 from presetd.providers.sse import LARGEST_EVENT

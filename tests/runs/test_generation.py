@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from presetd.providers import transport
-from presetd.runs import drivers
-from presetd.runs.hold import Hold
+from presetd.runs import supervisor
+from presetd.runs.lease import Hold
 from tests.support import clerk
 from tests.support.clerk import ANSWER, ending, report, statuses, until
 from tests.support.client import ok, refused, text_of
@@ -314,7 +314,7 @@ def test_a_cancel_inside_a_back_off_stays_a_cancel(serve, provider, ledger):
 
 
 def test_a_cancel_by_another_process_inside_a_back_off_holds_too(serve, site, provider, monkeypatch):
-    monkeypatch.setattr(drivers, "SWEEP_SECONDS", 60)
+    monkeypatch.setattr(supervisor, "SWEEP_SECONDS", 60)
     gate = threading.Event()
     provider.script(error(429, headers={"Retry-After": "1.5"}).hold(gate))
     server, other = serve(), site.start()
@@ -365,7 +365,7 @@ def test_retry_goes_on_from_the_stored_history_once(serve, provider, ledger):
 def test_a_cut_anywhere_gives_the_answer_or_an_honest_failure(
     serve, provider, ledger, protocol, monkeypatch, generation, stream
 ):
-    monkeypatch.setattr("presetd.runs.retry_rule.FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr("presetd.loop.retries.FIRST_WAIT_SECONDS", 0)
     server, step = serve(), clerk.steps()[generation]
     frames = step.frames(protocol[0])
     borders = [{"events": count} for count in range(len(frames) + 1)]

@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from presetd import events as e
 from presetd.contracts.store import SessionRow
+from presetd.domain.messages import UserMessage
 from presetd.errors import Conflict
-from presetd.messages import UserMessage
-from presetd.runs.packing import Unpacker, decode_entries, packed
+from presetd.sessions.packing import Unpacker, decode_entries, packed
 from presetd.store import is_postgres
 from presetd.store.retention import keep_only
 from presetd.store.sql import SqlStore

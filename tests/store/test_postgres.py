@@ -7,7 +7,8 @@ import pytest
 
 from presetd.contracts.store import Commit, RunRow, SessionRow
 from presetd.errors import Conflict, LeaseLost, StoreError
-from presetd.store import open_store, postgres_pool
+from presetd.store import open_store
+from presetd.store.postgres import pool
 from tests.support.postgres import cluster, query
 
 SESSION = SessionRow("session_1", "shop", "clerk", "one", None)
@@ -120,7 +121,7 @@ async def test_an_outage_is_an_error_that_passes_and_costs_no_lease(store, conne
     query(database, "update leases set renewed_at = renewed_at - interval '1 hour'")
 
     with cluster().stopped(), monkeypatch.context() as patch:
-        patch.setattr(postgres_pool, "RETRY_SECONDS", 0)
+        patch.setattr(pool, "RETRY_SECONDS", 0)
         with pytest.raises(StoreError, match="can't be written"):
             await store.append(Commit(SESSION, 2, b"refused"))
 

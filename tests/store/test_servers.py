@@ -10,8 +10,9 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
-from presetd.runs import drivers, feed
-from presetd.store import postgres_lease, postgres_pool
+from presetd.runs import supervisor
+from presetd.sessions import feed
+from presetd.store.postgres import lease, pool
 from tests.support import clerk
 from tests.support.clerk import ANSWER, ending, statuses, until
 from tests.support.client import ok, read_events, refused, text_of
@@ -176,8 +177,8 @@ def standing_still(database):
 def test_runs_and_streams_outlast_an_outage_longer_than_a_lease(
     site, provider, ledger, monkeypatch, caplog, outage
 ):
-    monkeypatch.setattr(postgres_lease, "LEASE_SECONDS", 3)
-    monkeypatch.setattr(postgres_pool, "RETRY_SECONDS", 0.2)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 3)
+    monkeypatch.setattr(pool, "RETRY_SECONDS", 0.2)
     speaking, writing = threading.Event(), ledger.hold("store")
     provider.script(say("One two three").hold(speaking, 2), *clerk.steps())
     first, second = site.start(), site.start()
@@ -205,9 +206,9 @@ def test_runs_and_streams_outlast_an_outage_longer_than_a_lease(
 def test_any_server_streams_decides_and_cancels_any_run(site, provider, ledger, monkeypatch, by):
     if by == "notices":
         monkeypatch.setattr(feed, "POLL_SECONDS", 600)
-        monkeypatch.setattr(drivers, "SWEEP_SECONDS", 600)
+        monkeypatch.setattr(supervisor, "SWEEP_SECONDS", 600)
     else:
-        monkeypatch.setattr("presetd.store.postgres_notices.Notices.send", lambda *arguments: None)
+        monkeypatch.setattr("presetd.store.postgres.notices.Notices.send", lambda *arguments: None)
     gate = threading.Event()
     provider.script(call("store"), say("One two three").hold(gate, 2), say("Never").hold(threading.Event()))
     first, second = site.serve(**clerk.spec(ledger, store={"approval": True})), site.start()

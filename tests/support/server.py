@@ -14,8 +14,8 @@ import uvloop
 import yaml
 
 from presetd.runs.service import open_runs
+from presetd.web.auth.keys import Keys
 from presetd.web.context import Services
-from presetd.web.keys import Keys
 from presetd.web.server import Server, listen
 from tests.support.client import SECONDS, Client
 

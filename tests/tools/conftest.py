@@ -6,11 +6,11 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from presetd.config.redaction import Secrets
 from presetd.contracts.tool import CallContext
+from presetd.domain.messages import ToolCall
 from presetd.errors import ToolError
-from presetd.messages import ToolCall
-from presetd.presets.checker import check
-from presetd.redaction import Secrets
+from presetd.presets.check.checker import check
 from presetd.tools.entry import Site
 from presetd.tools.toolbox import Toolbox
 

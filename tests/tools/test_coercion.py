@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from presetd.messages import ToolCall
+from presetd.domain.messages import ToolCall
 
 INT, NUMBER, TEXT, FLAG, NULL = (
     {"type": kind} for kind in ("integer", "number", "string", "boolean", "null")

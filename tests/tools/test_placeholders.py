@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from presetd.presets.checker import check
-from presetd.tools.roots import folder_name
+from presetd.presets.check.checker import check
+from presetd.tools.kinds.files.roots import folder_name
 from tests.support.provider import call, say
 
 PER_USER = {"use": "files", "root": "../per/{{ user }}"}

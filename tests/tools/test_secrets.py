@@ -5,7 +5,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from presetd.redaction import Secrets
+from presetd.config.redaction import Secrets
 from tests.support.provider import call, say
 
 KEY = "Zq8/x+Tü&9 Lm=="

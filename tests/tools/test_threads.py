@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from presetd.errors import ToolError
-from presetd.tools.threads import Pool, timed_call
+from presetd.util.threads import Pool, timed_call
 from tests.support.clerk import statuses
 from tests.support.provider import call, calls, say
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from presetd.web.sign_ins import SignIns
+from presetd.web.auth.sign_ins import SignIns
 from tests.support.editor import add, add_named, button, confirm, looks_right, save, view
 from tests.support.repository import commit_all, git
 from tests.support.server import ADMIN_KEY

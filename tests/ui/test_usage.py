@@ -4,7 +4,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from presetd.runs.spending import DAY, start_of
+from presetd.sessions.quota import DAY, start_of
 from tests.support.provider import say
 
 

@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from presetd.presets.checker import Checked, Report
-from presetd.presets.document import read
-from presetd.presets.entries import long_form
-from presetd.presets.marks import named
-from presetd.presets.nodes import Node, Problems
+from presetd.config.redaction import Secrets
+from presetd.presets.check.checker import Checked, Report
+from presetd.presets.check.entries import long_form
+from presetd.presets.check.references import named
 from presetd.presets.preset import Preset
 from presetd.presets.problems import printable, quoted
-from presetd.redaction import Secrets
-from presetd.texts import counted
+from presetd.presets.yaml.document import read
+from presetd.presets.yaml.nodes import Node, Problems
 from presetd.tools.entry import Site
-from presetd.tools.files import Files
+from presetd.tools.kinds.files import Files
 from presetd.tools.loading import NOT_LOADED
-from presetd.tools.many import count_findings
 from presetd.tools.registry import REGISTRY, ToolRegistry
 from presetd.tools.source import ToolSource
 from presetd.tools.toolbox import Toolbox
+from presetd.tools.toolset import count_findings
+from presetd.util.texts import counted
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -56,7 +56,7 @@ def with_loading(report: Report, site: Site, connect: bool) -> tuple[Report, lis
     presets, problems = dict(report.presets), set(report.problems)
 
     async def load() -> None:
-        from presetd.runs.http import open_http
+        from presetd.runs.http_client import open_http
 
         async with open_http() as http:
             for checked, preset in chosen:

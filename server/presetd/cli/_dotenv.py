@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 from dotenv.parser import parse_stream
 
-from presetd import charsets
 from presetd.presets.problems import printable
+from presetd.util import charsets
 
 FILE = Path(".env")
 

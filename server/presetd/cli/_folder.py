@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from presetd.cli._text import inert
-from presetd.presets.checker import Report, check
+from presetd.presets.check.checker import Report, check
 from presetd.presets.folder import Folder
 from presetd.presets.problems import printable, quoted, suggestion
 from presetd.tools.entry import Site

@@ -8,7 +8,7 @@ from presetd.presets.preset import Preset
 from presetd.presets.problems import printable
 from presetd.providers.local import LocalProvider
 from presetd.runs.service import Runs
-from presetd.texts import counted
+from presetd.util.texts import counted
 
 _MESSAGE = '{"message": "What time is it?"}'
 

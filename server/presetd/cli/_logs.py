@@ -15,7 +15,7 @@ from typing import Any
 
 from presetd.errors import StoreError
 from presetd.presets.problems import printable
-from presetd.runs.observing import current_run
+from presetd.runs.current_run import current_run
 
 MOST_WAITING = 10_000  # lines
 BATCH_SECONDS = 0.05

@@ -11,16 +11,16 @@ import msgspec
 from msgspec.structs import replace
 from rich.cells import cell_len
 
-from presetd import charsets
 from presetd.cli._connect import Listed, with_loading
 from presetd.cli._options import database_option, presets_option
 from presetd.presets.catalogue import site_of
-from presetd.presets.checker import MODELS, TOOLS, check, id_of_file
+from presetd.presets.check.checker import MODELS, TOOLS, check, id_of_file
 from presetd.presets.folder import Folder
 from presetd.presets.problems import Problem, errors, printable
-from presetd.presets.syntax import LINE_BREAK
-from presetd.texts import counted
-from presetd.tools.python_check import BROKEN
+from presetd.presets.yaml.syntax import LINE_BREAK
+from presetd.tools.kinds.python.static_check import BROKEN
+from presetd.util import charsets
+from presetd.util.texts import counted
 
 # How much of a long source line is shown, before and after the problem.
 CONTEXT = 100

@@ -10,9 +10,9 @@ import msgspec
 from presetd.cli._folder import no_such_preset, read_folder, show
 from presetd.cli._options import database_option, presets_option, variables_option
 from presetd.cli._running import run
+from presetd.inspection.explain import Explanation, Question, explain
 from presetd.presets.catalogue import site_of
 from presetd.presets.problems import errors
-from presetd.runs.explanation import Explanation, Question, explain
 
 
 @click.command("explain")

@@ -11,10 +11,10 @@ from presetd.cli._options import database_option
 from presetd.cli._running import run
 from presetd.contracts.store import Role, Store
 from presetd.events.run import moment
-from presetd.presets.checker import is_id
+from presetd.presets.check.checker import is_id
 from presetd.presets.problems import printable
 from presetd.store import open_store
-from presetd.web.keys import ADMIN, Keys, name_in_use
+from presetd.web.auth.keys import ADMIN, Keys, name_in_use
 
 T = TypeVar("T")
 

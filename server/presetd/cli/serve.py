@@ -14,17 +14,17 @@ from presetd.cli._logs import log_to
 from presetd.cli._options import database_option, presets_option
 from presetd.cli._running import run
 from presetd.cli.init import copy_starters
-from presetd.runs.observing.lines import Lines
-from presetd.runs.observing.observer import Sink
-from presetd.runs.observing.tracing import span_sink
+from presetd.runs.observer import Sink
 from presetd.runs.service import MOST_RUNS, open_runs
 from presetd.store.retention import keep_only
+from presetd.telemetry.logs import Lines
+from presetd.telemetry.tracing import span_sink
 from presetd.web import open_files
+from presetd.web.auth.keys import Keys
+from presetd.web.auth.sign_ins import SignIns
 from presetd.web.context import Services
 from presetd.web.cors import origin_of
-from presetd.web.keys import Keys
 from presetd.web.server import Server, listen
-from presetd.web.sign_ins import SignIns
 
 STANDARD_ERROR = 2
 

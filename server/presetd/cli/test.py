@@ -12,14 +12,14 @@ from presetd.cli._folder import no_such_preset, read_folder, show
 from presetd.cli._junit import Entry, junit
 from presetd.cli._options import database_option, presets_option
 from presetd.cli._running import run
+from presetd.inspection.cases.bench import open_bench
+from presetd.inspection.cases.outcome import Outcome
 from presetd.presets.cases import Case
 from presetd.presets.catalogue import site_of
-from presetd.presets.checker import Report, tested_id
+from presetd.presets.check.checker import Report, tested_id
 from presetd.presets.problems import Problem, errors, printable, quoted
-from presetd.runs.cases.bench import open_bench
-from presetd.runs.cases.outcome import Outcome
-from presetd.texts import counted
 from presetd.tools.entry import Site
+from presetd.util.texts import counted
 
 LONGEST_LINE = 2000
 

@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Protocol, Self
 
 from msgspec import Struct
 
+from presetd.config.settings import Finding
+from presetd.domain.messages import AssistantMessage, Request, ToolChoice, ToolSchema
+from presetd.domain.views import StopReason
 from presetd.events import Consulted, Replied, RunEnded
 from presetd.events.turn import Turn
-from presetd.messages import AssistantMessage, Request, ToolChoice, ToolSchema
-from presetd.settings import Finding
-from presetd.views import StopReason
 
 
 class GoOn(Struct, frozen=True):

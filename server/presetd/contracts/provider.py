@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
+from presetd.domain.messages import Channel, Reply, Request
 from presetd.errors import Activity
-from presetd.messages import Channel, Reply, Request
 
 News = Channel | Activity
 Show = Callable[[News, str], Awaitable[None]]

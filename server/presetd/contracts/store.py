@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from presetd.views import Status
+from presetd.domain.views import Status
 
 Role = Literal["app", "approver", "editor", "admin"]
 

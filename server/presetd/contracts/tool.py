@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from presetd.messages import Seen
+from presetd.domain.messages import Seen
 
 Effect = Literal["read", "idempotent", "write"]
 

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from presetd.domain.messages import AssistantMessage, Channel, Message, Seen, ToolCall, ToolChoice, Usage
+from presetd.domain.views import CallStatus, Decision, Error, Retry, State, Status, StopReason
 from presetd.errors import Activity
-from presetd.messages import AssistantMessage, Channel, Message, Seen, ToolCall, ToolChoice, Usage
-from presetd.views import CallStatus, Decision, Error, Retry, State, Status, StopReason
 
 
 class _Event(Struct, frozen=True, tag=True, omit_defaults=True):

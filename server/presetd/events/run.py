@@ -8,9 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from presetd import events as e
+from presetd.domain.messages import AssistantMessage, ToolCall, ToolChoice, Usage, UserMessage
+from presetd.domain.views import Call, CallDecision, CallStatus, Need, Retry, Run, Status, StopReason, Wait
 from presetd.errors import Activity
-from presetd.messages import AssistantMessage, ToolCall, ToolChoice, Usage, UserMessage
-from presetd.views import Call, CallDecision, CallStatus, Need, Retry, Run, Status, StopReason, Wait
 
 Phase = Literal["ready", "generating", "calling", "checking"]
 

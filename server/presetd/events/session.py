@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from presetd import events as e
+from presetd.domain.messages import AssistantMessage, Attachment, Message, Seen, ToolMessage, UserMessage
+from presetd.domain.views import Call, State
 from presetd.events.run import RunState
-from presetd.messages import AssistantMessage, Attachment, Message, Seen, ToolMessage, UserMessage
-from presetd.views import Call, State
 
 KEPT_OF_A_RESULT = 1000  # characters, of one that made a request too long
 

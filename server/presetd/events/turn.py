@@ -6,10 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from presetd import events as e
+from presetd.domain.messages import Channel
+from presetd.domain.views import Call, State
 from presetd.events.run import RunState
 from presetd.events.session import SessionState
-from presetd.messages import Channel
-from presetd.views import Call, State
 
 
 class Change:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
+from presetd.config.settings import Finding
 from presetd.contracts.handler import GoOn
+from presetd.domain.messages import AssistantMessage, ToolChoice, ToolSchema
 from presetd.events.turn import Turn
 from presetd.handlers.base import NO_ARGUMENTS, BaseHandler
-from presetd.messages import AssistantMessage, ToolChoice, ToolSchema
-from presetd.settings import Finding
 
 MOST_REMINDERS = 2
 REMINDER = "If all that I asked for is done, call stop_agent_mode. Otherwise do only what is still missing."

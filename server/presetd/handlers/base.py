@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
+from presetd.config.settings import Finding, Settings
 from presetd.contracts.handler import Consult, GoOn, Room, Stop
+from presetd.domain.messages import AssistantMessage, ToolChoice, ToolSchema
 from presetd.events import Consulted, Replied, RunEnded
 from presetd.events.turn import Turn
-from presetd.messages import AssistantMessage, ToolChoice, ToolSchema
-from presetd.settings import Finding, Settings
 
 NO_ARGUMENTS = {"type": "object", "properties": {}}
 

@@ -6,11 +6,11 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 
 from presetd.contracts.handler import Consult, Room
+from presetd.domain.messages import AssistantMessage, Message, Request, ToolMessage, UserMessage, tokens_of
 from presetd.events import Compacted, Consulted
 from presetd.events.turn import Turn
 from presetd.handlers.base import BaseHandler
-from presetd.messages import AssistantMessage, Message, Request, ToolMessage, UserMessage, tokens_of
-from presetd.tokens import BYTES_PER_TOKEN
+from presetd.util.tokens import BYTES_PER_TOKEN
 
 # Shares of the window.
 KEPT = 0.2  # the recent messages that stay as they are

@@ -8,12 +8,12 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from presetd.config.settings import Names, form_field
 from presetd.contracts.handler import Consult, GoOn, Stop
+from presetd.domain.messages import AssistantMessage, Request, ToolChoice, UserMessage
+from presetd.domain.views import Call
 from presetd.events.turn import Turn
 from presetd.handlers.base import BaseHandler
-from presetd.messages import AssistantMessage, Request, ToolChoice, UserMessage
-from presetd.settings import Names, form_field
-from presetd.views import Call
 
 LONGEST_TEXT = 4000
 MOST_EARLIER_REQUESTS = 5

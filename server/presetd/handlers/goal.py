@@ -7,14 +7,14 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from presetd.contracts.handler import GoOn, Stop
+from presetd.domain.messages import AssistantMessage, ToolChoice, ToolSchema
+from presetd.domain.views import Goal, GoalStatus
 from presetd.errors import ToolError
 from presetd.events import Consulted, Replied, RunEnded
 from presetd.events.run import moment
 from presetd.events.turn import Turn
 from presetd.handlers.base import NO_ARGUMENTS, BaseHandler
-from presetd.messages import AssistantMessage, ToolChoice, ToolSchema
-from presetd.tokens import short_count
-from presetd.views import Goal, GoalStatus
+from presetd.util.tokens import short_count
 
 LONGEST_LINE = 200
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from presetd.presets.decoding import decode
-from presetd.presets.document import read_any
-from presetd.presets.nodes import KeyPath, Node, Problems
+from presetd.config.settings import Finding, Settings
+from presetd.presets.check.decoding import decode
+from presetd.presets.check.shared import contained
 from presetd.presets.preset import Preset
 from presetd.presets.problems import Problem, errors, quoted, suggestion
-from presetd.presets.shared import contained
-from presetd.settings import Finding, Settings
+from presetd.presets.yaml.document import read_any
+from presetd.presets.yaml.nodes import KeyPath, Node, Problems
 from presetd.tools.names import legal_names
 from presetd.tools.registry import REGISTRY
 

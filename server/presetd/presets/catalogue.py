@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from presetd.errors import Refusal
-from presetd.presets.checker import Files, Report, broken, check
+from presetd.presets.check.checker import Files, Report, broken, check
 from presetd.presets.folder import Folder, Snapshot
 from presetd.presets.preset import Preset
 from presetd.presets.problems import Problem, printable, quoted
@@ -80,7 +80,7 @@ class Catalogue:
 
     async def change(self, work: Callable[[Snapshot], T]) -> T:
         """Let `work` change the folder, in a thread. Nothing that it writes is served before it ends."""
-        from presetd.presets.saving import changing  # only saving needs POSIX
+        from presetd.editing.saving import changing  # only saving needs POSIX
 
         def locked() -> T:
             with changing(self.site.folder):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from presetd.presets.checker import Files, Report, id_of_file, stem_of
+from presetd.presets.check.checker import Files, Report, id_of_file, stem_of
 from presetd.presets.preset import Preset
-from presetd.presets.syntax import MAX_BYTES
+from presetd.presets.yaml.syntax import MAX_BYTES
 from presetd.tools.entry import Site
 
 # Some file systems keep times no finer than this, so a file this young can change and look the same.

@@ -14,7 +14,7 @@ import msgspec
 
 from presetd.handlers import HANDLERS
 from presetd.presets.cases import Case
-from presetd.presets.entries import SEPARATOR
+from presetd.presets.check.entries import SEPARATOR
 from presetd.presets.spec import PresetSpec
 from presetd.providers.entry import ModelEntry
 from presetd.tools import BUILT_INS, KINDS

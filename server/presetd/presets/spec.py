@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from presetd.config.settings import Finding, ModelSettings, Names, Reads, Settings, form_field
+from presetd.config.substitution import VARIABLE
 from presetd.presets.problems import quoted
 from presetd.providers.entry import ModelEntry
-from presetd.settings import Finding, ModelSettings, Names, Reads, Settings, form_field
-from presetd.substitution import VARIABLE
 from presetd.tools.arguments import schema_findings
 
 SERVER_VARIABLES = ("user", "date")

@@ -7,11 +7,11 @@ from typing import Any
 
 from yarl import URL
 
+from presetd.config.substitution import expand
+from presetd.domain.messages import AssistantMessage, Request, ToolChoice, UserMessage
 from presetd.errors import GenerationError
-from presetd.messages import AssistantMessage, Request, ToolChoice, UserMessage
 from presetd.providers.entry import BASE_URL_HINT, ModelEntry, is_http_address
 from presetd.providers.schemas import is_strict
-from presetd.substitution import expand
 
 
 def given(**fields: Any) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
+from presetd.config.settings import Finding, Reads, Settings, form_field
+from presetd.config.substitution import labelled
 from presetd.providers.table import PROVIDERS, Api, Name, Row
-from presetd.settings import Finding, Reads, Settings, form_field
-from presetd.substitution import labelled
 
 _ENVIRONMENT = Reads(environment=True)
 _SECRET = Reads(environment=True, secret=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sized
 
+from presetd.domain.messages import Finish
 from presetd.errors import Fault, GenerationError
-from presetd.messages import Finish
 from presetd.providers.failures import excerpt
 
 _CALLS = {"tool_calls", "tool_call", "tool_use", "function_call"}

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from presetd.messages import AssistantMessage, Attachment, Message, ToolCall, UserMessage
+from presetd.domain.messages import AssistantMessage, Attachment, Message, ToolCall, UserMessage
 
 PDF = "application/pdf"
 

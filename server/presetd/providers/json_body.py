@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from presetd.messages import Request, UserMessage
+from presetd.domain.messages import Request, UserMessage
 
 T = TypeVar("T")
 

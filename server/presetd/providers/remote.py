@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from presetd.contracts.provider import News, Provider, Show
-from presetd.messages import AssistantMessage, Reply, Request
+from presetd.domain.messages import AssistantMessage, Reply, Request
 from presetd.providers.history import with_user_turns
 from presetd.providers.table import Row
 from presetd.providers.think_tags import ThinkTags, without_thinking

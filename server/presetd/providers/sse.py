@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from presetd.surrogates import without_lone_surrogates
+from presetd.util.surrogates import without_lone_surrogates
 
 LARGEST_EVENT = 16 * 1024 * 1024
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from presetd.messages import Channel
+from presetd.domain.messages import Channel
 
 _TAGS = {
     **{f"<{name}>": f"</{name}>" for name in ("think", "thinking", "thought", "seed:think")},

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from presetd.messages import Usage
+from presetd.domain.messages import Usage
 
 
 def count(counts: Any, name: str) -> int:

@@ -1,1 +1,1 @@
-"""The loop, and the starting, resuming and cancelling of runs."""
+"""The I/O of runs: starting, running, resuming and cancelling them."""

@@ -5,10 +5,10 @@ import re
 import string
 import unicodedata
 
-from presetd import charsets
+from presetd.domain.messages import Attachment
 from presetd.errors import Refusal
-from presetd.messages import Attachment
 from presetd.presets.problems import printable, quoted
+from presetd.util import charsets
 
 MOST_ATTACHMENTS = 100
 LONGEST_NAME = 255

@@ -6,19 +6,19 @@ from typing import Literal
 from msgspec.structs import replace
 
 from presetd import events as e
+from presetd.config.settings import ModelSettings
 from presetd.contracts.provider import News
+from presetd.domain.messages import Channel, Reply, Request, ToolChoice
+from presetd.domain.views import Boundary
 from presetd.errors import GenerationError
 from presetd.events.run import answering
 from presetd.events.turn import Turn
-from presetd.messages import Channel, Reply, Request, ToolChoice
-from presetd.runs import report
-from presetd.runs.agent import Agent
-from presetd.runs.hold import Hold
-from presetd.runs.model_settings import for_model, is_sent, refused_in, remember_refused, without_refused
-from presetd.runs.packing import Unpacker
-from presetd.runs.retry_rule import Again, GiveUp, after_failure
-from presetd.settings import ModelSettings
-from presetd.views import Boundary
+from presetd.loop import retry_report as report
+from presetd.loop.agent import Agent
+from presetd.loop.model_settings import for_model, is_sent, refused_in, remember_refused, without_refused
+from presetd.loop.retries import Again, GiveUp, after_failure
+from presetd.runs.lease import Hold
+from presetd.sessions.packing import Unpacker
 
 MOST_UNFORCED = 1024
 LONGEST_NAME = 100

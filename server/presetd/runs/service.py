@@ -8,30 +8,30 @@ from pathlib import Path
 import aiohttp
 
 from presetd.contracts.store import Key, Receipt, RunRow, SessionRow, Store
+from presetd.domain.views import DecisionBody, Run, Transcript
 from presetd.errors import Conflict, Refusal, StoreError
 from presetd.events import Payer, RunStarted
 from presetd.events.turn import Change, Turn
+from presetd.loop.agent import Agent, Agents
+from presetd.loop.decisions import decide, refuse_if_decided_since
+from presetd.loop.finish import cancel
+from presetd.loop.start import Anew, Ask, open_run, retry_run
 from presetd.presets.catalogue import Catalogue, site_of
 from presetd.presets.preset import Preset
-from presetd.runs.agent import Agent, Agents
-from presetd.runs.decisions import decide, refuse_if_decided_since
-from presetd.runs.drivers import Drivers
-from presetd.runs.endings import cancel
-from presetd.runs.feed import Feed
-from presetd.runs.http import open_http
-from presetd.runs.log import SessionLog, Sessions
-from presetd.runs.observing.observer import Observer
-from presetd.runs.opening import Anew, Ask, open_run, retry_run
-from presetd.runs.reading import entries_of, fold, no_such_run, transcript
-from presetd.runs.resends import Resend
-from presetd.runs.spending import over_quota
-from presetd.runs.waits import with_present_needs
+from presetd.runs.http_client import open_http
+from presetd.runs.observer import Observer
+from presetd.runs.supervisor import Drivers
+from presetd.runs.waiting import with_present_needs
+from presetd.sessions.feed import Feed
+from presetd.sessions.log import SessionLog, Sessions
+from presetd.sessions.quota import over_quota
+from presetd.sessions.resends import Resend
+from presetd.sessions.transcript import entries_of, fold, no_such_run, transcript
 from presetd.store import open_store
-from presetd.tools import mcp
+from presetd.tools.kinds import mcp
+from presetd.tools.kinds.mcp.pool import tended
 from presetd.tools.loaded import LoadedTool
-from presetd.tools.mcp.pool import tended
 from presetd.tools.source import ToolSource
-from presetd.views import DecisionBody, Run, Transcript
 
 MOST_RACES = 5
 MOST_RUNS = 2000

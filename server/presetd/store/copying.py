@@ -11,9 +11,10 @@ import asyncpg
 from sqlite_utils import Database
 
 from presetd.errors import StoreError
-from presetd.store import postgres_schema, sqlite_schema
-from presetd.store.postgres_pool import ANSWER_SECONDS, connect, failing_as
+from presetd.store.postgres import schema
+from presetd.store.postgres.pool import ANSWER_SECONDS, connect, failing_as
 from presetd.store.sqlite import BUSY_SECONDS, SqliteStore, check_exists
+from presetd.store.sqlite import schema as sqlite_schema
 
 
 def _tables(connection: sqlite3.Connection) -> dict[str, list[str]]:
@@ -44,7 +45,7 @@ async def sqlite_to_postgres(path: Path, url: str) -> dict[str, int]:
             raise StoreError(f"A presetd is using {path}. Stop it first, or both would go on with its runs.")
         with closing(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)) as source:
             async with _connected(url, "written") as target:
-                await postgres_schema.migrate(target)
+                await schema.migrate(target)
                 async with target.transaction():
                     return await _fill(source, target)
     except sqlite3.Error as error:
@@ -71,7 +72,7 @@ async def _fill(source: sqlite3.Connection, target: asyncpg.Connection) -> dict[
 async def postgres_to_sqlite(url: str, path: Path) -> None:
     """One snapshot, into an empty file of the same format, so it can be made before an upgrade."""
     async with _connected(url, "read") as source, source.transaction(isolation="repeatable_read"):
-        version = await postgres_schema.version_of(source)
+        version = await schema.version_of(source)
         if not version:
             raise StoreError("No presetd has used that PostgreSQL database.")
         with closing(sqlite3.connect(path, isolation_level=None)) as target:

@@ -11,11 +11,11 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from presetd.config.settings import Finding
 from presetd.errors import ToolError
-from presetd.settings import Finding
 from presetd.tools.coercion import Coercion
 from presetd.tools.metaschema import check_schema
-from presetd.validation import Validator, checking, excerpt
+from presetd.util.validation import Validator, checking, excerpt
 
 if TYPE_CHECKING:
     from referencing._core import Resolver

@@ -14,7 +14,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from presetd.errors import ToolError
-from presetd.validation import Validator, time_left
+from presetd.util.validation import Validator, time_left
 
 Schema = dict[str, Any]
 Shape = list[Schema]  # one way to satisfy a schema: every part holds, with one branch of each union

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
+from presetd.config.settings import Finding, Reads, Settings, form_field
 from presetd.contracts.tool import Effect, Tool
-from presetd.settings import Finding, Reads, Settings, form_field
-from presetd.tools.stamps import Stamps
+from presetd.util.file_versions import Stamps
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession

@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 
+from presetd.config.settings import Finding
+from presetd.config.substitution import ENVIRONMENT, VARIABLE, fill, variables_in
 from presetd.contracts.tool import Tool
 from presetd.errors import ToolError
-from presetd.settings import Finding
-from presetd.substitution import ENVIRONMENT, VARIABLE, fill, variables_in
 from presetd.tools.arguments import declared
 from presetd.tools.entry import ToolEntry
 from presetd.tools.source import ToolSource
-from presetd.validation import DanglingReference, Validator
+from presetd.util.validation import DanglingReference, Validator
 
 _CONTEXT = ("$schema", "$defs", "definitions")  # what one parameter's schema needs of the whole
 

@@ -1,8 +1,8 @@
 """A tool that is ready to be offered and called."""
 
+from presetd.config.redaction import Secrets
 from presetd.contracts.tool import Tool
-from presetd.messages import ToolSchema
-from presetd.redaction import Secrets
+from presetd.domain.messages import ToolSchema
 from presetd.tools.arguments import Arguments
 from presetd.tools.fixed import Fixed
 from presetd.tools.source import Rules

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from presetd.config.redaction import Secrets
+from presetd.config.settings import Finding
 from presetd.contracts.tool import Tool
 from presetd.errors import TooLarge, UnsetVariable
-from presetd.redaction import Secrets
-from presetd.settings import Finding
 from presetd.tools.entry import Offer, Site
 from presetd.tools.fixed import name_findings, value_findings, with_nested
-from presetd.tools.many import MAX_TOOLS
 from presetd.tools.source import ToolSource
-from presetd.tools.stamps import Stamps, changed
+from presetd.tools.toolset import MAX_TOOLS
+from presetd.util.file_versions import Stamps, changed
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession

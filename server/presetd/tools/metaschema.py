@@ -9,7 +9,7 @@ from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
 
-from presetd.patterns import BadPattern, check_pattern
+from presetd.util.patterns import BadPattern, check_pattern
 
 _BASE = "https://json-schema.org/draft/2020-12/"
 _RULELESS = {"$comment", "default", "deprecated"}

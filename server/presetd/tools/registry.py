@@ -5,18 +5,18 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
+from presetd.config.settings import Finding
 from presetd.contracts.tool import CallContext, Effect, Tool, ToolResult
+from presetd.domain.messages import ToolSchema
 from presetd.errors import ToolError
-from presetd.messages import ToolSchema
-from presetd.settings import Finding
+from presetd.search.ranking import Search
+from presetd.search.words import Document
 from presetd.tools.arguments import ACTIVE_TOOLS
 from presetd.tools.entry import Site, ToolEntry
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.names import no_such_tool
 from presetd.tools.results import MOST_CHARACTERS, compact_json
-from presetd.tools.search import Search
-from presetd.tools.search_words import Document
-from presetd.tools.threads import pool
+from presetd.util.threads import pool
 
 REGISTRY = "tool_registry"
 CALL_TOOL = "call_tool"

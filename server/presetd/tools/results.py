@@ -2,7 +2,7 @@
 
 import json
 
-from presetd.redaction import Secrets
+from presetd.config.redaction import Secrets
 
 MOST_CHARACTERS = 50_000
 MOST_BYTES = 16 * 1024 * 1024

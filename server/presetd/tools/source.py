@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from presetd.config.settings import Finding
 from presetd.contracts.tool import Effect
-from presetd.settings import Finding
 from presetd.tools.entry import Approval, Offer, Policy, SharedUse, ToolEntry
 from presetd.tools.names import nearest_names
 

@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import asdict, replace
 
+from presetd.config.redaction import Secrets
 from presetd.contracts.tool import CallContext, Tool, ToolResult
+from presetd.domain.messages import ToolCall, ToolSchema
 from presetd.errors import ToolError, UnknownOutcome, UnsetVariable
-from presetd.messages import ToolCall, ToolSchema
-from presetd.redaction import Secrets
-from presetd.texts import as_text
 from presetd.tools.arguments import ACTIVE_TOOLS, Arguments
 from presetd.tools.entry import Site
 from presetd.tools.failures import settle
 from presetd.tools.fixed import Fixed, with_nested
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.loading import NOT_OFFERED, Outcome, judge_together, load_entry, outdated
-from presetd.tools.many import MOST_TOOLS_IN_A_REQUEST, count_findings
 from presetd.tools.names import legal_names, no_such_tool
 from presetd.tools.registry import CALL_TOOL, CALLER, REGISTRY, Registry, ToolRegistry
 from presetd.tools.results import presentable
 from presetd.tools.source import ToolSource
-from presetd.tools.threads import timed_call
-from presetd.validation import without_blocking
+from presetd.tools.toolset import MOST_TOOLS_IN_A_REQUEST, count_findings
+from presetd.util.texts import as_text
+from presetd.util.threads import timed_call
+from presetd.util.validation import without_blocking
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession

@@ -12,9 +12,9 @@ from litestar.exceptions import HTTPException
 from litestar.response import Stream
 from msgspec import Struct
 
+from presetd.domain.views import Error, Run
 from presetd.errors import Refusal, StoreError
-from presetd.runs.feed import Feed
-from presetd.views import Error, Run
+from presetd.sessions.feed import Feed
 from presetd.web.context import Request, services
 from presetd.web.limits import MAX_BODY, body_too_large
 

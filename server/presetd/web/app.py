@@ -6,9 +6,8 @@ from litestar import Litestar
 from litestar.datastructures import State
 from litestar.types import Empty
 
-from presetd.runs.observing.metrics import Metrics
-from presetd.web import health, observing, presets, runs
-from presetd.web.access import ANYONE, guard
+from presetd.telemetry.metrics import Metrics
+from presetd.web import health, telemetry
 from presetd.web.admin import (
     cases,
     conversation,
@@ -25,15 +24,17 @@ from presetd.web.admin import (
     waiting,
 )
 from presetd.web.answers import refuse
+from presetd.web.auth.access import ANYONE, guard
 from presetd.web.context import Services
 from presetd.web.cors import cors_config
 from presetd.web.limits import MAX_BODY, MAX_BODY_WITHOUT_KEY
 from presetd.web.methods import options_routes
 from presetd.web.open_files import ConnectionLimit
-from presetd.web.openai import routes as openai
+from presetd.web.protocols.chat_completions import routes as openai
+from presetd.web.protocols.native import presets, runs
 
 PARTS = (
-    *(health, observing, presets, runs, openai),
+    *(health, telemetry, presets, runs, openai),
     *(session, files, forms, history, preview, cases, playground),
     *(timeline, conversation, waiting, usage, keys, static),
 )
@@ -49,7 +50,7 @@ def create_app(services: Services, limit: ConnectionLimit, cors_origins: Sequenc
     return Litestar(
         [*options_routes(routes), *routes],
         guards=[limit.guard, guard],
-        middleware=[observing.keep_trace_headers],
+        middleware=[telemetry.keep_trace_headers],
         cors_config=cors_config(cors_origins),
         state=State({"services": services, "metrics": metrics}),
         exception_handlers={Exception: refuse},

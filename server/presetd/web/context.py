@@ -14,8 +14,8 @@ from litestar.connection import ASGIConnection
 from presetd.contracts.store import Key
 from presetd.errors import Refusal
 from presetd.runs.service import Runs
-from presetd.surrogates import without_lone_surrogates
-from presetd.web.keys import Keys
+from presetd.util.surrogates import without_lone_surrogates
+from presetd.web.auth.keys import Keys
 from presetd.web.limits import MAX_VALUES, check_values
 
 T = TypeVar("T")

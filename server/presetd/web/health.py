@@ -5,8 +5,8 @@ from typing import Any
 from litestar import HttpMethod, Response, get, route
 
 from presetd.errors import Refusal
-from presetd.web.access import ANYONE
 from presetd.web.answers import json
+from presetd.web.auth.access import ANYONE
 from presetd.web.context import Request, services
 from presetd.web.openapi import Api, document
 

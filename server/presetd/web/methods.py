@@ -6,7 +6,7 @@ from typing import Any
 from litestar import HttpMethod, Response, route
 from litestar.handlers import HTTPRouteHandler
 
-from presetd.web.access import CHATTERS
+from presetd.web.auth.access import CHATTERS
 
 
 def options_routes(routes: Iterable[HTTPRouteHandler]) -> list[HTTPRouteHandler]:

@@ -9,7 +9,7 @@ from litestar.handlers import BaseRouteHandler
 
 from presetd.errors import Refusal
 from presetd.runs.service import CROWDED_SECONDS
-from presetd.web.access import Connection
+from presetd.web.auth.access import Connection
 
 MAX_FILES = 1 << 20
 MACOS_MAX_FILES = 10_240  # it refuses much more, though its hard limit says "unlimited"

@@ -9,8 +9,8 @@ from litestar import Litestar
 from litestar.routes import HTTPRoute
 from msgspec import Struct
 
-from presetd.web.access import ANYONE
 from presetd.web.answers import ErrorBody
+from presetd.web.auth.access import ANYONE
 
 _REFERENCE = "#/components/schemas/{name}"
 # Tools hold each event of a stream to the stream's schema.

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import uvicorn
 from uvicorn.server import ServerState
 
-from presetd.web.accepting import Acceptor
 from presetd.web.app import create_app
 from presetd.web.context import Services
+from presetd.web.listener import Acceptor
 from presetd.web.open_files import ConnectionLimit
 
 LAST_BYTES_SECONDS = 3

@@ -10,7 +10,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from presetd.store.sqlite_schema import migrations
+from presetd.store.sqlite.schema import migrations
 from tests.support import clerk
 from tests.support.client import ok
 from tests.support.postgres import cluster

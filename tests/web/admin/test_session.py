@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from presetd.web import sign_ins
-from presetd.web.keys import Keys
+from presetd.web.auth import sign_ins
+from presetd.web.auth.keys import Keys
 from tests.support.client import Client, ok, refused
 from tests.support.provider import say
 from tests.support.server import ADMIN_KEY

@@ -11,12 +11,12 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
-from presetd import views as v
+from presetd.domain import views as v
 from presetd.errors import Refusal
 from presetd.providers.sse import EventReader, EventTooLarge
 from presetd.web.answers import ErrorBody
-from presetd.web.presets import ChatBody, PresetView
-from presetd.web.runs import RetryBody, RunList
+from presetd.web.protocols.native.presets import ChatBody, PresetView
+from presetd.web.protocols.native.runs import RetryBody, RunList
 
 T = TypeVar("T")
 Listener = Callable[[list[v.StreamEvent]], Awaitable[None]]

@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from presetd import views as v
 from presetd.cli.chat import questions
 from presetd.cli.chat.client import Client, Following, Post
 from presetd.cli.chat.screen import Screen
+from presetd.domain import views as v
+from presetd.domain.messages import Usage
 from presetd.errors import Refusal
-from presetd.messages import Usage
 from presetd.presets.problems import printable
-from presetd.tokens import short_count
-from presetd.web.presets import PresetView
+from presetd.util.tokens import short_count
+from presetd.web.protocols.native.presets import PresetView
 
 LEAVING_SECONDS = 5
 

@@ -8,7 +8,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
-from presetd.runs.commands import ONLY_ALONE
+from presetd.loop.commands import ONLY_ALONE
 
 Commands = Mapping[str, Sequence[str]]  # each with the words that may follow it
 

@@ -7,12 +7,12 @@ from contextlib import AbstractAsyncContextManager, suppress
 
 import click
 
-from presetd import charsets
-from presetd import views as v
 from presetd.cli._text import inert, stray_output
 from presetd.cli.chat import questions
 from presetd.cli.chat.client import Client, Following
+from presetd.domain import views as v
 from presetd.errors import Refusal
+from presetd.util import charsets
 from presetd.web.limits import MAX_BODY
 
 FAILED, WAITING, INTERRUPTED = 1, 3, 130

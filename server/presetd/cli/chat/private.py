@@ -9,8 +9,8 @@ from pathlib import Path
 
 from presetd.cli.chat.client import Address, Client, connect
 from presetd.runs.service import open_runs
+from presetd.web.auth.keys import Keys
 from presetd.web.context import Services
-from presetd.web.keys import Keys
 from presetd.web.server import Server, listen
 
 

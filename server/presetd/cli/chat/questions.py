@@ -5,7 +5,7 @@ import shlex
 
 from msgspec import Struct
 
-from presetd import views as v
+from presetd.domain import views as v
 from presetd.presets.problems import printable
 
 _SHORT = {"y": "approve", "yes": "approve", "n": "deny", "no": "deny"}

@@ -10,10 +10,10 @@ from rich.panel import Panel
 from rich.segment import Segment, Segments
 from rich.text import Text
 
-from presetd import views as v
 from presetd.cli._text import inert
 from presetd.cli.chat.markdown import rendered, split_finished
 from presetd.cli.chat.questions import Question
+from presetd.domain import views as v
 from presetd.presets.problems import printable
 
 EARLIER_MESSAGES = 20

@@ -24,7 +24,7 @@ from presetd.cli.chat.client import Client
 from presetd.cli.chat.conversation import Conversation
 from presetd.cli.chat.questions import way_back
 from presetd.cli.chat.screen import Screen
-from presetd.web.presets import PresetView
+from presetd.web.protocols.native.presets import PresetView
 
 REDRAW_SECONDS = 0.04
 ROWS_FOR_INPUT = 8

@@ -17,8 +17,8 @@ from typing import Any
 
 import msgspec
 
+from presetd.domain.messages import Request
 from presetd.errors import GenerationError
-from presetd.messages import Request
 from presetd.providers.local.protocol import Cancel, Done, Failed, Generate, Loaded, Order, Report, Text
 
 MOST_MODELS = 4

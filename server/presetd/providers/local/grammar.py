@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from presetd.messages import ToolSchema
+from presetd.domain.messages import ToolSchema
 
 # Left free, a small model can write white space for ever. `lenient` passes over the keywords that the
 # engine can't enforce; the caller validates those.

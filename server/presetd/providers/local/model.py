@@ -15,8 +15,8 @@ import psutil
 from mistralrs import ChatCompletionRequest, ModelDType, Runner, ToolChoice, Which
 from msgspec.structs import replace
 
+from presetd.domain.messages import ToolSchema, UserMessage
 from presetd.errors import GenerationError
-from presetd.messages import ToolSchema, UserMessage
 from presetd.providers.local.grammar import CALL_START, END, answer_grammar, call_grammar
 from presetd.providers.local.granite import runnable
 from presetd.providers.local.prompt import OPEN, Prompter

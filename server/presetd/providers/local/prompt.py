@@ -11,8 +11,7 @@ from jinja2.nodes import Node
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from presetd.errors import GenerationError
-from presetd.messages import (
+from presetd.domain.messages import (
     AssistantMessage,
     Message,
     Request,
@@ -21,6 +20,7 @@ from presetd.messages import (
     ToolSchema,
     UserMessage,
 )
+from presetd.errors import GenerationError
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 

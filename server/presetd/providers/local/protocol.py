@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from presetd.domain.messages import Request
 from presetd.errors import Fault
-from presetd.messages import Request
 
 
 class Generate(Struct, frozen=True, tag=True):

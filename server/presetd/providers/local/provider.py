@@ -8,14 +8,14 @@ from uuid import uuid4
 import msgspec
 from msgspec.structs import replace
 
+from presetd.config.substitution import expand
 from presetd.contracts.provider import Show
+from presetd.domain.messages import AssistantMessage, Message, Reply, Request, ToolCall, Usage, UserMessage
 from presetd.errors import GenerationError, UnsetVariable
-from presetd.messages import AssistantMessage, Message, Reply, Request, ToolCall, Usage, UserMessage
 from presetd.providers import history
 from presetd.providers.entry import ModelEntry
 from presetd.providers.local.engine import Engine, engine_for
 from presetd.providers.local.protocol import Done
-from presetd.substitution import expand
 
 
 class LocalProvider:

@@ -6,17 +6,17 @@ from typing import Any
 from litestar import Response, get, post, put
 from msgspec import Struct
 
+from presetd.editing.saving import save
 from presetd.errors import Refusal
-from presetd.ids import new_id
+from presetd.inspection.cases.bench import open_bench
+from presetd.inspection.cases.recording import Recording, addition, record
 from presetd.presets.cases import CaseFile, check_cases
 from presetd.presets.catalogue import no_such_preset
-from presetd.presets.checker import tested_id
+from presetd.presets.check.checker import tested_id
 from presetd.presets.folder import Snapshot
 from presetd.presets.problems import errors, printable, quoted
-from presetd.presets.saving import save
-from presetd.presets.syntax import MAX_BYTES
-from presetd.runs.cases.bench import open_bench
-from presetd.runs.cases.recording import Recording, addition, record
+from presetd.presets.yaml.syntax import MAX_BYTES
+from presetd.util.ids import new_id
 from presetd.web.admin.drafts import checked_draft, id_of, located, snapshot
 from presetd.web.admin.files import PRESET, base_or_none, refuse_if_read_only, text_or_none
 from presetd.web.admin.shapes import Draft, Problem

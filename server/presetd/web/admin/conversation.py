@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from litestar import Response, get
 from msgspec import Meta, Struct
 
-from presetd.runs.reading import no_such_run
-from presetd.runs.spending import Amount, amount_of
-from presetd.runs.timeline import Timeline, add_retry, add_waits, timelines
-from presetd.web.access import EDITORS, run_of
+from presetd.inspection.timeline import Timeline, add_retry, add_waits, timelines
+from presetd.sessions.quota import Amount, amount_of
+from presetd.sessions.transcript import no_such_run
 from presetd.web.answers import json
+from presetd.web.auth.access import EDITORS, run_of
 from presetd.web.context import Request, query_of, services
 
 RUNS_PER_PAGE = 100

@@ -5,16 +5,17 @@ import asyncio
 from msgspec.structs import asdict
 
 from presetd.contracts.store import Key
+from presetd.editing import permissions
+from presetd.editing.drafts import SHARED, Fields, Verdict, judge
 from presetd.errors import Refusal
-from presetd.presets import editor_limits, problems
+from presetd.presets import problems
 from presetd.presets.catalogue import no_such_preset
-from presetd.presets.checker import is_id
-from presetd.presets.drafts import SHARED, Fields, Verdict, judge
+from presetd.presets.check.checker import is_id
 from presetd.presets.folder import Snapshot
-from presetd.presets.nodes import Node
 from presetd.presets.preset import Preset
-from presetd.web.access import may_use
+from presetd.presets.yaml.nodes import Node
 from presetd.web.admin.shapes import Problem
+from presetd.web.auth.access import may_use
 from presetd.web.context import Request, services
 
 
@@ -54,7 +55,7 @@ def accepted(key: Key, folder: Snapshot, preset_id: str, source: bytes | None) -
     verdict = judge(folder, preset_id, source, as_editor=key.role != "admin")
     faults = problems.errors(verdict.problems)
     details: dict[str, object] = {"problems": located(verdict.problems, verdict.file, verdict.root)}
-    if faults and faults[0].code == editor_limits.CODE:
+    if faults and faults[0].code == permissions.CODE:
         raise Refusal(403, "editor_limit", faults[0].message, details=details)
     if faults and (source is not None or verdict.breaks):
         harm = f"This would break {', '.join(verdict.breaks)}. " if verdict.breaks else ""

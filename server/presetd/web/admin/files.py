@@ -8,24 +8,24 @@ from typing import Any
 from litestar import Response, delete, get, put
 from msgspec import Struct
 
-from presetd import charsets
+from presetd.editing.drafts import SHARED, handler_names, is_lazy
+from presetd.editing.git.history import deleted_cases
+from presetd.editing.git.repository import Git, GitError
+from presetd.editing.saving import base_of, read_only, save
 from presetd.errors import Refusal
 from presetd.presets.catalogue import no_such_preset
-from presetd.presets.checker import tested_id
-from presetd.presets.document import read
-from presetd.presets.drafts import SHARED, handler_names, is_lazy
-from presetd.presets.entries import tag_of
+from presetd.presets.check.checker import tested_id
+from presetd.presets.check.entries import tag_of
 from presetd.presets.folder import Snapshot
-from presetd.presets.git import Git, GitError
-from presetd.presets.history import deleted_cases
-from presetd.presets.nodes import Node, Problems
-from presetd.presets.saving import base_of, read_only, save
-from presetd.presets.syntax import MAX_BYTES
-from presetd.web.access import EDITORS, may_use
+from presetd.presets.yaml.document import read
+from presetd.presets.yaml.nodes import Node, Problems
+from presetd.presets.yaml.syntax import MAX_BYTES
+from presetd.util import charsets
 from presetd.web.admin.drafts import accepted, id_of, located, snapshot
 from presetd.web.admin.session import is_read_only
 from presetd.web.admin.shapes import File, Listed, Listing, Problem, Save
 from presetd.web.answers import json
+from presetd.web.auth.access import EDITORS, may_use
 from presetd.web.context import Request, body_of, query_of, services
 from presetd.web.openapi import Api
 

@@ -8,26 +8,26 @@ from typing import Any
 from litestar import Response, get, post
 from msgspec.structs import asdict, replace
 
+from presetd.editing.diffs import diff
+from presetd.editing.drafts import SHARED, form_data, handler_names, is_lazy, judge
+from presetd.editing.form.edits import edited
+from presetd.editing.merging import merged
+from presetd.editing.permissions import OPEN_BUILT_INS
+from presetd.editing.unsaved import loadable
 from presetd.errors import Refusal
 from presetd.handlers import HANDLERS
-from presetd.presets.checker import is_id, stem_of
-from presetd.presets.diffs import diff
-from presetd.presets.drafts import SHARED, form_data, handler_names, is_lazy, judge
-from presetd.presets.editor_limits import OPEN_BUILT_INS
-from presetd.presets.edits import edited
+from presetd.inspection.explain import weigh
+from presetd.presets.check.checker import is_id, stem_of
 from presetd.presets.folder import Snapshot
-from presetd.presets.merging import merged
 from presetd.presets.schema import schemas
-from presetd.presets.syntax import MAX_BYTES
-from presetd.presets.unsaved import loadable
-from presetd.runs.explanation import weigh
+from presetd.presets.yaml.syntax import MAX_BYTES
 from presetd.tools import BUILT_INS, KINDS
 from presetd.tools.entry import SharedUse
-from presetd.web.access import EDITORS
 from presetd.web.admin import shapes
 from presetd.web.admin.drafts import id_of, located, snapshot
 from presetd.web.admin.files import PRESET
 from presetd.web.answers import json
+from presetd.web.auth.access import EDITORS
 from presetd.web.context import Request, body_of
 
 _BLANK = """# yaml-language-server: $schema=../schemas/preset.schema.json

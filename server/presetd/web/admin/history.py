@@ -8,16 +8,15 @@ from litestar import Response, get, post
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from presetd import charsets
+from presetd.editing.diffs import diff
+from presetd.editing.drafts import SHARED
+from presetd.editing.git import history, pull, remote
+from presetd.editing.git.repository import Git, GitError
+from presetd.editing.saving import base_of, commit_by_hand
 from presetd.errors import Refusal
-from presetd.presets import history, pulling, remote
-from presetd.presets.checker import id_of_file, is_id, stem_of
-from presetd.presets.diffs import diff
-from presetd.presets.drafts import SHARED
+from presetd.presets.check.checker import id_of_file, is_id, stem_of
 from presetd.presets.folder import Snapshot
-from presetd.presets.git import Git, GitError
-from presetd.presets.saving import base_of, commit_by_hand
-from presetd.web.access import EDITORS, may_use
+from presetd.util import charsets
 from presetd.web.admin.drafts import id_of, located, snapshot
 from presetd.web.admin.files import PRESET, check_message, refuse_if_read_only, write
 from presetd.web.admin.shapes import (
@@ -31,6 +30,7 @@ from presetd.web.admin.shapes import (
     Version,
 )
 from presetd.web.answers import json
+from presetd.web.auth.access import EDITORS, may_use
 from presetd.web.context import Request, body_of, query_of, services
 
 PAGE = 50
@@ -142,10 +142,10 @@ async def git_push(request: Request) -> Response[Any]:
 @post("/admin/api/git/pull")
 async def git_pull(request: Request) -> Response[Any]:
     await refuse_if_read_only(request)
-    choices = await body_of(request, pulling.Choices)
+    choices = await body_of(request, pull.Choices)
     await asyncio.to_thread(remote.fetch, _git(request))
     catalogue = services(request).runs.catalogue
-    if stopped := await catalogue.change(lambda now: pulling.pull(now, request.auth.name, choices)):
+    if stopped := await catalogue.change(lambda now: pull.pull(now, request.auth.name, choices)):
         details = asdict(stopped) | {"problems": located(stopped.problems), "breaks": []}
         if stopped.files:
             why = "together they have errors" if stopped.problems else "git can't merge some files"

@@ -11,8 +11,8 @@ from presetd.contracts.store import Key, Role
 from presetd.errors import Refusal
 from presetd.events.run import moment
 from presetd.web.answers import json
+from presetd.web.auth.keys import name_in_use
 from presetd.web.context import Request, body_of, checked_name, services
-from presetd.web.keys import name_in_use
 
 
 class KeyView(Struct):

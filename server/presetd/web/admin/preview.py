@@ -5,12 +5,12 @@ from typing import Any
 from litestar import Response, post
 from msgspec.structs import replace
 
-from presetd.presets.unsaved import loadable
-from presetd.runs.explanation import Question, explain
-from presetd.web.access import EDITORS
+from presetd.editing.unsaved import loadable
+from presetd.inspection.explain import Question, explain
 from presetd.web.admin.drafts import checked_draft, snapshot
 from presetd.web.admin.files import PRESET
 from presetd.web.answers import json
+from presetd.web.auth.access import EDITORS
 from presetd.web.context import Request, body_of
 
 

@@ -6,14 +6,14 @@ from typing import Any
 from litestar import Response, delete, get, post
 
 from presetd.contracts.store import Key
+from presetd.editing.saving import is_writable
 from presetd.errors import Refusal
-from presetd.presets.saving import is_writable
-from presetd.web.access import ANYONE, UI_ROLES, cookies_of, sign_ins, wrong_origin
 from presetd.web.admin.shapes import Session, SignIn
 from presetd.web.answers import json
+from presetd.web.auth.access import ANYONE, UI_ROLES, cookies_of, sign_ins, wrong_origin
+from presetd.web.auth.keys import digest, invalid_key
+from presetd.web.auth.sign_ins import COOKIE_SECONDS, cookie_name
 from presetd.web.context import Request, body_of, services
-from presetd.web.keys import digest, invalid_key
-from presetd.web.sign_ins import COOKIE_SECONDS, cookie_name
 
 _SESSION = "/admin/api/session"
 

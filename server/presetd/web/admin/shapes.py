@@ -41,11 +41,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from presetd.presets.diffs import Hunk
-from presetd.presets.edits import Edit
-from presetd.presets.history import Commit, Deleted
+from presetd.editing.diffs import Hunk
+from presetd.editing.form.edits import Edit
+from presetd.editing.git.history import Commit, Deleted
+from presetd.inspection.explain import Weights
 from presetd.presets.problems import Severity
-from presetd.runs.explanation import Weights
 
 
 class SignIn(Struct, forbid_unknown_fields=True):

@@ -13,7 +13,7 @@ from litestar import Response, get
 from litestar.params import FromPath
 
 from presetd.errors import Refusal
-from presetd.web.access import ANYONE
+from presetd.web.auth.access import ANYONE
 from presetd.web.context import Request
 
 _BUNDLE = files("presetd") / "data" / "admin"

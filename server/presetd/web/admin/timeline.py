@@ -7,12 +7,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from presetd.contracts.store import RunRow
-from presetd.runs.reading import entries_of, fold, no_such_run
-from presetd.runs.timeline import Summary, add_retry, add_waits, sent_in_round, summary, timeline
-from presetd.web.access import EDITORS, UI_ROLES, run_of
+from presetd.inspection.timeline import Summary, add_retry, add_waits, sent_in_round, summary, timeline
+from presetd.sessions.transcript import entries_of, fold, no_such_run
 from presetd.web.answers import json
+from presetd.web.auth.access import EDITORS, UI_ROLES, run_of
 from presetd.web.context import Request, query_of, services
-from presetd.web.runs import RunQuery, filter_of, page_of
+from presetd.web.protocols.native.runs import RunQuery, filter_of, page_of
 
 
 class SummaryQuery(RunQuery):

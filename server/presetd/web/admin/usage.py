@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from presetd.contracts.store import Spent
-from presetd.runs.spending import DAY, HOUR, start_of
+from presetd.sessions.quota import DAY, HOUR, start_of
 from presetd.web.answers import json
 from presetd.web.context import Request, query_of, services
 

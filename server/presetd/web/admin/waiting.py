@@ -13,19 +13,19 @@ from msgspec.structs import replace
 
 from presetd import events as e
 from presetd.contracts.store import RunRow
+from presetd.domain.messages import UserMessage
+from presetd.domain.views import DecisionBody, TranscriptMessage
 from presetd.errors import Refusal
 from presetd.events.run import RunState
-from presetd.messages import UserMessage
-from presetd.runs.packing import Erased, Unpacker
-from presetd.runs.reading import entries_of, fold, no_such_run, transcript
-from presetd.runs.timeline import Summary, add_waits, summary
-from presetd.runs.waits import refuse_if_edited
-from presetd.views import DecisionBody, TranscriptMessage
-from presetd.web.access import UI_ROLES, run_of, run_to_decide
+from presetd.inspection.timeline import Summary, add_waits, summary
+from presetd.runs.waiting import refuse_if_edited
+from presetd.sessions.packing import Erased, Unpacker
+from presetd.sessions.transcript import entries_of, fold, no_such_run, transcript
 from presetd.web.admin.playground import Trial, preset_to_try
 from presetd.web.answers import answer, json
+from presetd.web.auth.access import UI_ROLES, run_of, run_to_decide
 from presetd.web.context import Request, body_of, query_of, services
-from presetd.web.runs import RunQuery, filter_of
+from presetd.web.protocols.native.runs import RunQuery, filter_of
 
 MAX_ROWS = 20_000
 MAX_MESSAGES = 200

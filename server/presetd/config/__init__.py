@@ -1,0 +1,1 @@
+"""What settings are built from: their base class, placeholders and secrets."""

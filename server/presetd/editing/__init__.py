@@ -1,0 +1,1 @@
+"""Changing preset files: drafts, permissions, saving and merging."""

@@ -1,0 +1,1 @@
+"""A form's edits, which keep the rest of the file's text."""

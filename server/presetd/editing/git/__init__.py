@@ -1,0 +1,1 @@
+"""The git repository that holds the presets."""

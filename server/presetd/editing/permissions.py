@@ -1,0 +1,155 @@
+"""What a key with the role `editor` may not change in a preset.
+
+It compares parsed files, so an anchor or a merge key hides nothing. A setting is closed until it is listed.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from msgspec.structs import fields, replace
+
+from presetd.config.settings import ModelSettings
+from presetd.config.substitution import variables_in
+from presetd.presets.check.decoding import decode
+from presetd.presets.check.entries import long_form, tag_of
+from presetd.presets.problems import quoted
+from presetd.presets.spec import PresetSpec
+from presetd.presets.yaml.nodes import Node, Place, Problems
+from presetd.tools import BUILT_INS
+from presetd.tools.registry import REGISTRY
+
+CODE = "editor-limit"
+OPEN_BUILT_INS = (REGISTRY, "clock")
+
+_PROMPT = "aiContextToolPrompt"
+_OPEN = {"version", "title", "description", "systemPrompt", "variables", "outputSchema", "handlers", "limits"}
+_OPEN_SETTINGS = {"temperature", "topP", "maxTokens", "reasoningEffort"}
+_PARTLY_OPEN = {"model", "modelSettings", "tools"}
+_CLOSED = [
+    *((f.encode_name,) for f in fields(PresetSpec) if f.encode_name not in _OPEN | _PARTLY_OPEN),
+    *(("modelSettings", f.encode_name) for f in fields(ModelSettings) if f.encode_name not in _OPEN_SETTINGS),
+]
+
+
+def overreach(before: Node, after: Node, shared_tools: Mapping[str, Node]) -> Iterator[tuple[Place, str]]:
+    """Each change that takes an admin, with its place in `after`."""
+    for path in _CLOSED:
+        if _setting(before, path) != _setting(after, path):
+            yield after.find(*path).place, f"Only an admin may change `{'.'.join(path)}`."
+    if _inline_model(before) != _inline_model(after):
+        message = "Only an admin may add, change or remove a model's connection. An editor names a model."
+        yield after.find("model").place, message
+    yield from _tools(before, after, shared_tools)
+    yield from _variables(before, after, shared_tools)
+
+
+def _variables(before: Node, after: Node, shared: Mapping[str, Node]) -> Iterator[tuple[Place, str]]:
+    """Shared entries count though they are not listed, or one could be taken out, and put back later."""
+    items = _written_items(after)
+    listed = [*items, *(shared[use] for item in items if (use := tag_of(item, "use") or "") in shared)]
+    own, in_use = _read_by(items), _read_by(listed)
+    old, new = _defaults(before), _defaults(after)
+    for name in sorted(in_use | _read_by(shared.values())):
+        dropped = name in in_use and name in old and name not in new
+        # Declaring it lets each request fill in a place that the admin's own entry leaves as typed.
+        opened = name in own and name in new and name not in old
+        if old.get(name) != new.get(name) or dropped or opened:
+            message = (
+                f"Only an admin may change the variable {quoted(name)}: a tool's calls are made with it."
+            )
+            yield after.find("variables", name).place, message
+
+
+def _read_by(items: Iterable[Node]) -> set[str]:
+    """The variables in an address, a header or `fixed`, and in any other setting but a prompt."""
+    return variables_in([_without_prompts(item).data() for item in items])
+
+
+def _defaults(root: Node) -> dict[str, str | None]:
+    spec, _ = decode(PresetSpec, Node({"variables": root.get("variables") or Node(None)}), Problems(""))
+    return spec.defaults() if spec else {}
+
+
+def _tools(before: Node, after: Node, shared: Mapping[str, Node]) -> Iterator[tuple[Place, str]]:
+    listed = {tag_of(item, "use") for item in _items(before)}
+    closed = {_meaning(item): item for item in _items(before) if not _is_bare(item, shared)}
+    narrowed = {tag_of(item, "use") for item in closed.values()}
+    changed = set()
+    for item in _items(after):
+        if _is_bare(item, shared) and tag_of(item, "use") not in narrowed:
+            use = tag_of(item, "use") or ""
+            if use in shared and use not in listed and shared[use].find("editors").value is not True:
+                yield (
+                    item.at,
+                    f"Only an admin may add {quoted(use)}: _tools.yaml lacks `editors: true` for it.",
+                )
+            continue
+        if closed.pop(_meaning(item), None) is None:
+            changed.add(_label(item))
+            message = (
+                f"Only an admin may add or change {_label(item)} in this way. An editor may list "
+                f"`{REGISTRY}`, `clock` and the shared entries that are open to editors, set `preload`, "
+                f"and change any tool's `{_PROMPT}`."
+            )
+            yield item.at, message
+    for label in dict.fromkeys(map(_label, closed.values())):
+        if label not in changed:
+            yield after.find("tools").place, f"Only an admin may remove {label}: it has settings of its own."
+
+
+def _items(root: Node) -> list[Node]:
+    return [_without_preload(_without_prompts(item)) for item in _written_items(root)]
+
+
+def _without_preload(item: Node) -> Node:
+    if tag_of(item, "use") != REGISTRY:
+        return item
+    return replace(item, value={key: node for key, node in item.value.items() if key != "preload"})
+
+
+def _written_items(root: Node) -> list[Node]:
+    return [long_form(item, "use") for item in root.items("tools") if item.value is not None]
+
+
+def _without_prompts(item: Node) -> Node:
+    if not isinstance(item.value, dict):
+        return item
+    kept = {key: node for key, node in item.value.items() if key != _PROMPT and node.value not in (None, "")}
+    if (overrides := kept.get("overrides")) and isinstance(overrides.value, dict):
+        policies = ((pattern, _without_prompts(node)) for pattern, node in overrides.value.items())
+        # As a list, since the order of the patterns decides between them.
+        kept["overrides"] = Node([Node({pattern: node}) for pattern, node in policies if node.value])
+        if not kept["overrides"].value:
+            del kept["overrides"]
+    return replace(item, value=kept)
+
+
+def _is_bare(item: Node, shared: Collection[str]) -> bool:
+    """An item that names no tool passes too: the checker has better words for it."""
+    if not isinstance(item.value, dict):
+        return True
+    use = tag_of(item, "use")
+    return item.value.keys() <= {"use"} and (use in shared or use in OPEN_BUILT_INS or use not in BUILT_INS)
+
+
+def _label(item: Node) -> str:
+    name = next(filter(None, (tag_of(item, key) for key in ("name", "function", "use", "type"))), None)
+    return f"the tool {quoted(name)}" if name else "this tool"
+
+
+def _inline_model(root: Node) -> object:
+    model = root.get("model")
+    return _meaning(model) if model and isinstance(model.value, dict) else None
+
+
+def _setting(root: Node, path: tuple[str, ...]) -> object:
+    node = root.find(*path[:-1]).get(path[-1])
+    return None if node is None or node.value in (None, "", {}, []) else _meaning(node)
+
+
+def _meaning(node: Node) -> object:
+    """Equal for two nodes that set the same. Where text is due, `010` and `10` don't."""
+    if isinstance(node.value, dict):
+        return frozenset((key, _meaning(child)) for key, child in node.value.items())
+    if isinstance(node.value, list):
+        return ("list", *map(_meaning, node.value))
+    return repr(node.value), node.text and (node.text.lower() if isinstance(node.value, bool) else node.text)

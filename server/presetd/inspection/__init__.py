@@ -1,0 +1,1 @@
+"""Looking into presets and runs: timelines, `explain` and test cases."""

@@ -1,0 +1,131 @@
+"""Runs a preset's cases through the server's loop, on a database that is thrown away."""
+
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aiohttp import ClientSession
+
+from presetd.contracts.store import Store
+from presetd.domain.views import Call
+from presetd.handlers.finish_check import judge_request, read_verdict
+from presetd.inspection.cases.chat import chat_of
+from presetd.inspection.cases.outcome import (
+    Failure,
+    Line,
+    Outcome,
+    expect_failures,
+    result_failures,
+    script_failures,
+    transcript,
+)
+from presetd.inspection.cases.player import KEY, Player
+from presetd.inspection.cases.stand_ins import CaseAgent, Judge, OneAgent
+from presetd.inspection.timeline import timelines
+from presetd.loop.agent import Agent
+from presetd.loop.start import Ask
+from presetd.presets.cases import Case
+from presetd.presets.catalogue import Catalogue
+from presetd.presets.preset import Preset
+from presetd.presets.problems import quoted, suggestion
+from presetd.runs.http_client import open_http
+from presetd.runs.service import Runs
+from presetd.store import open_store
+from presetd.tools.entry import Site
+
+
+class Bench:
+    def __init__(self, preset: Preset, site: Site, store: Store, http: ClientSession) -> None:
+        self._preset, self._site, self._store, self._http = preset, site, store, http
+        self.agent = CaseAgent(preset, site, http)
+
+    async def run(self, case: Case) -> Outcome:
+        began, agent = time.monotonic(), self.agent
+        await agent.load()
+        agent.take(case)
+        if failures := list(self._unknown_results(case)):
+            return Outcome(case.name, failures, [], time.monotonic() - began)
+        async with self._runs(agent) as runs:
+            player = Player(runs, agent, case, self._site.folder)
+            broke_off, log = await player.play(), agent.pace.log
+        entries = list(log.entries) if log else []
+        told = timelines(log.row, entries) if log else []
+        lines = list(transcript([step for run in told for step in run.steps], agent.stood_in))
+        failures = list(result_failures(agent.ran_out))
+        if not broke_off or (agent.script and agent.script.asked > len(agent.script.replies)):
+            failures += script_failures(agent.script)
+        if broke_off:
+            failures.append(broke_off)
+        else:
+            chat = chat_of(entries)
+            failures += expect_failures(case.expect, chat, agent.toolbox.legal)
+        if case.expect.judge and not failures:
+            passed, reason = await self._judge(case, player.requests(), chat.calls, chat.last.text)
+            lines.append(Line("judge", reason))
+            failures += [] if passed else [Failure("judge", case.expect.judge, reason)]
+        blank = agent.secrets.blank
+        return Outcome(
+            case.name,
+            [Failure(each.what, blank(each.expected), blank(each.actual)) for each in failures],
+            [Line(line.role, blank(line.text)) for line in lines],
+            time.monotonic() - began,
+            [blank(warning) for warning in self._idle_guards(case)],
+        )
+
+    def _tool_names(self) -> set[str]:
+        return {name for tool in self.agent.toolbox.all() for name in (tool.name, tool.tool.name)}
+
+    def _idle_guards(self, case: Case) -> Iterator[str]:
+        """A misspelt `neverCalls` can't fail. The checker sees that only where the files name every tool."""
+        if all(source.entry.known_in_advance for source in self._preset.tools):
+            return
+        known = self._tool_names() | set(self.agent.handler_tools)
+        for name in case.expect.never_calls:
+            if name not in known:
+                advice = suggestion(name, known)
+                yield f"`neverCalls` names {quoted(name)}, but no such tool is loaded.{advice}"
+
+    def _unknown_results(self, case: Case) -> Iterator[Failure]:
+        """A misspelt name would let the tool that was meant really run."""
+        toolbox, known = self.agent.toolbox, self._tool_names()
+        for name in case.results:
+            if name in self.agent.handler_tools:
+                yield Failure("results", f"a tool {quoted(name)}", "It is a handler's, which answers it.")
+            elif name not in known:
+                actual = " ".join([f"The preset has none.{suggestion(name, known)}", *toolbox.notes])
+                yield Failure("results", f"a tool {quoted(name)}", actual)
+
+    async def _judge(
+        self, case: Case, requests: list[str], calls: list[Call], answer: str
+    ) -> tuple[bool, str]:
+        *earlier, request = requests or [""]
+        question = judge_request(request, case.expect.judge, calls, answer, earlier)
+        judge = Judge(self._preset, self._site, self._http, question)
+        async with self._runs(judge) as runs:
+            ask = Ask(owner=KEY.name, messages=question.messages, plain=True)
+            run = await (await runs.chat(judge.preset, ask, KEY)).result()
+        if run.error:
+            return False, f"No verdict, as the judge failed. {run.error.message}"
+        verdict = read_verdict(run.text)
+        if verdict is None:
+            return False, f"No verdict, as the judge could not be understood: {run.text}"
+        return verdict.verdict == "pass", f"{verdict.verdict}: {verdict.reason or 'no reason given'}"
+
+    @asynccontextmanager
+    async def _runs(self, agent: Agent) -> AsyncIterator[Runs]:
+        runs = Runs(self._store, Catalogue(self._site), self._http, OneAgent(agent))
+        try:
+            yield runs
+        finally:
+            await runs.drivers.abandon()
+
+
+@asynccontextmanager
+async def open_bench(preset: Preset, site: Site) -> AsyncIterator[Bench]:
+    async with AsyncExitStack() as stack:
+        folder = stack.enter_context(TemporaryDirectory(prefix="presetd-test-"))
+        store = await open_store(str(Path(folder, "cases.db")))
+        stack.push_async_callback(store.close)
+        yield Bench(preset, site, store, await stack.enter_async_context(open_http()))

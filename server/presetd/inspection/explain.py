@@ -1,0 +1,199 @@
+"""What a preset's model is sent first, and what that costs. The loop builds it; nothing is sent or stored."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from aiohttp import ClientSession
+from msgspec import Struct
+from msgspec.structs import replace
+
+from presetd.config.substitution import fill
+from presetd.contracts.store import Key
+from presetd.contracts.tool import Effect
+from presetd.domain.messages import Request, ToolSchema, UserMessage
+from presetd.errors import Refusal
+from presetd.events.session import SessionState
+from presetd.events.turn import Change, Turn
+from presetd.loop.agent import Agent
+from presetd.loop.checks import Checks
+from presetd.loop.loop import advance
+from presetd.loop.model_settings import for_model
+from presetd.loop.preload import Preload, take_preload
+from presetd.loop.start import Ask, open_run
+from presetd.presets.preset import Preset
+from presetd.runs.http_client import open_http
+from presetd.tools.entry import Site
+from presetd.tools.registry import ToolRegistry
+from presetd.tools.source import ToolSource
+from presetd.util.tokens import estimate_tokens
+
+
+class Question(Struct, frozen=True, kw_only=True):
+    """The first message of a new session."""
+
+    message: str = "Hello"
+    user: str | None = None
+    variables: dict[str, str] = {}
+
+
+class Part(Struct, frozen=True):
+    source: str
+    text: str
+    tokens: int
+
+
+class ToolCost(Struct, frozen=True):
+    name: str
+    effect: Effect | None  # None for one that the server answers itself
+    repeatable: bool
+    approval: bool | str
+    sent: bool  # in the first request
+    tokens: int
+
+
+class Weights(Struct, frozen=True):
+    """The first request's tokens, without and with lazy mode."""
+
+    eager: int
+    lazy: int
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    request: dict[str, Any]
+    tokens: int
+    preset: str
+    revision: str
+    model: str
+    provider: str
+    handlers: list[str]
+    lazy: bool
+    tokens_by_mode: Weights
+    system: list[Part]
+    tools: list[ToolCost]
+    notes: list[str]
+
+
+async def explain(preset: Preset, site: Site, question: Question) -> Explanation:
+    async with open_http() as http:
+        agent, turn, request = await _first_request(preset, site, http, question)
+        weights = await _weights(preset, site, http, question, request)
+    body = agent.shown_body(preset.model, for_model(request, preset, preset.model))
+    entry = preset.models[preset.model]
+    notes = [
+        f"The required variable `{name}` has no value here, so its name stands in for one."
+        for name in _placeholders(preset)
+        if name not in question.variables
+    ]
+    if preloaded := turn.run.preloaded:
+        notes.append(f"Preloaded for this message: {', '.join(preloaded.tools) or 'no tool'}.")
+    notes += _refusals(agent, turn, question)
+    blank = agent.secrets.blank
+    return Explanation(
+        request=body,
+        tokens=_tokens(request),
+        preset=preset.id,
+        revision=preset.revision,
+        model=str(body.get("model", entry.model)),
+        provider=entry.provider,
+        handlers=[handler.title for handler in preset.handlers],
+        lazy=preset.lazy,
+        tokens_by_mode=weights,
+        system=[replace(part, text=blank(part.text)) for part in _parts(agent, turn, request.system)],
+        tools=list(_tools(agent, request)),
+        notes=notes + agent.toolbox.notes,
+    )
+
+
+async def weigh(preset: Preset, site: Site) -> Weights:
+    """The `tokens_by_mode` of an explanation, which needs nothing of the model's connection."""
+    async with open_http() as http:
+        *_, request = await _first_request(preset, site, http, Question())
+        return await _weights(preset, site, http, Question(), request)
+
+
+async def _first_request(
+    preset: Preset, site: Site, http: ClientSession, question: Question
+) -> tuple[Agent, Turn, Request]:
+    agent, change = Agent(preset, site, http, serving=False), Change(SessionState())
+    await agent.load()
+    variables = _placeholders(preset) | question.variables
+    ask = Ask(owner="", messages=[UserMessage(question.message)], user=question.user, variables=variables)
+    turn = Turn(change, open_run(change, agent, ask, Key("", "", "admin", None, 0), worker=""))
+    request = advance(turn, agent, Checks(agent))
+    if isinstance(request, Preload):
+        take_preload(turn, agent, await agent.tools_for(request.query))
+        request = advance(turn, agent, Checks(agent))
+    if not isinstance(request, Request):
+        why = "The server answers this message itself, so the model is sent nothing."
+        raise Refusal(409, "no_request", why, param="message")
+    return agent, turn, request
+
+
+def _refusals(agent: Agent, turn: Turn, question: Question) -> Iterator[str]:
+    variables = agent.variables(turn.run)
+    needing: dict[str, list[str]] = {}
+    for tool in agent.toolbox.all():
+        for name in tool.own_arguments.lacking(variables):
+            needing.setdefault(name, []).append(tool.name)
+    for name, tools in needing.items():
+        yield f"`{name}` has no value here, so calls of {_some(tools)} would be refused."
+    unknown = dict.fromkeys(_placeholders(agent.preset).keys() - question.variables.keys(), "")
+    if (obstacle := agent.toolbox.obstacle(variables | unknown)) and obstacle not in agent.toolbox.notes:
+        yield f"No run can start with these values. {obstacle}"
+
+
+def _placeholders(preset: Preset) -> dict[str, str]:
+    return {name: f"{{{{ {name} }}}}" for name, default in preset.variables.items() if default is None}
+
+
+async def _weights(
+    preset: Preset, site: Site, http: ClientSession, question: Question, own: Request
+) -> Weights:
+    others = tuple(source for source in preset.tools if not isinstance(source.entry, ToolRegistry))
+    tools = others if preset.lazy else (ToolSource(ToolRegistry()), *others)
+    *_, other = await _first_request(replace(preset, tools=tools, lazy=not preset.lazy), site, http, question)
+    eager, lazy = (other, own) if preset.lazy else (own, other)
+    return Weights(_tokens(eager), _tokens(lazy))
+
+
+def _tokens(request: Request) -> int:
+    return estimate_tokens(msgspec.json.encode((request.system, request.messages, request.tools)))
+
+
+def _parts(agent: Agent, turn: Turn, system: str) -> Iterator[Part]:
+    """Cuts up the prompt that the loop made, so the parts can't differ from what is sent."""
+    users: dict[str, list[str]] = {}
+    for tool in agent.toolbox.all():
+        for prompt in tool.prompts:
+            users.setdefault(prompt, []).append(tool.name)
+    sources = [(text, f"aiContextToolPrompt of {_some(names)}") for text, names in users.items()]
+    sources.append((agent.preset.spec.system_prompt, "systemPrompt"))
+    sources.append((agent.output.instruction if agent.output else "", "outputSchema"))
+    variables = agent.variables(turn.run)
+    texts = {fill(text, variables).strip(): source for text, source in sources}
+    texts |= {each.tool.instructions: "instructions of an MCP server" for each in agent.toolbox.all()}
+    while system:
+        starts = (text for text in texts if text and f"{system}\n\n".startswith(f"{text}\n\n"))
+        text = max(starts, key=len, default=system.partition("\n\n")[0])
+        yield Part(texts.get(text, "presetd"), text, estimate_tokens(text.encode()))
+        system = system[len(text) + 2 :]
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
+
+
+def _tools(agent: Agent, request: Request) -> Iterator[ToolCost]:
+    sent = {tool.name for tool in request.tools}
+    for tool in agent.toolbox.all():
+        yield ToolCost(
+            tool.name, tool.effect, tool.repeatable, tool.approval, tool.name in sent, _cost(tool.schema)
+        )
+    for schema in request.tools:
+        if agent.toolbox.get(schema.name) is None:
+            yield ToolCost(schema.name, None, False, False, True, _cost(schema))
+
+
+def _cost(schema: ToolSchema) -> int:
+    return estimate_tokens(msgspec.json.encode(schema))

@@ -1,0 +1,106 @@
+"""A person's word on a call that needs approval, or whose outcome is unknown."""
+
+from collections.abc import Callable
+
+from presetd import events as e
+from presetd.contracts.store import Key
+from presetd.domain.views import Call, Decision, DecisionBody
+from presetd.errors import Refusal
+from presetd.events.run import RunState
+from presetd.events.turn import Turn
+from presetd.tools.loaded import LoadedTool
+from presetd.tools.results import MOST_CHARACTERS
+from presetd.util.texts import as_text
+
+LONGEST_ARGUMENTS = 500
+
+_DONE: dict[Decision, str] = {
+    "approve": "approved it",
+    "deny": "denied it",
+    "retry": "run it again",
+    "succeeded": "confirmed that it succeeded",
+    "failed": "confirmed that it failed",
+}
+
+
+def decide(
+    turn: Turn, body: DecisionBody, by: Key, worker: str, tool_now: Callable[[str], LoadedTool | None]
+) -> None:
+    """`tool_now` tells of the preset as it is now, which may no longer be the run's revision."""
+    run, decision = turn.run, body.decision
+    call = _open_call(run, body, by)
+    tool = tool_now(call.name)
+    if decision in ("approve", "retry") and not tool:
+        raise Refusal(409, "tool_removed", f"The preset no longer has {call.name}, so it can't be run.")
+    if tool and tool.approval == "approver" and not call.needs_approver:
+        turn.emit(e.Reserved(call.id))
+        call = _open_call(run, body, by)  # refuses anyone but an approver
+    turn.emit(e.Decided(call.id, decision, by.name, body.reason or None))
+    reason = f" Reason: {body.reason}" if body.reason else ""
+    match decision:
+        case "retry":
+            turn.emit(e.CallFinished(call.id, "pending"))
+        case "deny":
+            turn.emit(
+                e.CallFinished(call.id, "denied", f"A person denied this call, so it did not run.{reason}")
+            )
+        case "succeeded" | "failed":
+            result = as_text(body.result)
+            verdict = f"A person confirmed that this call {decision}.{reason}"
+            whole = f"{verdict}\nResult: {result}" if result else verdict
+            turn.emit(e.CallFinished(call.id, decision, result or verdict, for_model=whole))
+            if run.ended:
+                turn.tell(f"The call {call.id} of {call.name} had an unknown outcome. {whole}")
+    if run.status == "waiting":
+        turn.emit(e.RunResumed(worker))
+
+
+def refuse_if_decided_since(run: RunState, call_id: str, seen: int) -> None:
+    if (call := run.calls.get(call_id)) and len(call.decisions) > seen:
+        last = call.decisions[-1]
+        raise Refusal(409, "already_decided", f"{last.by} has already {_DONE[last.decision]}.")
+
+
+def waiting_for(run_id: str, calls: list[Call], in_ui: bool = False) -> str:
+    """What a run waits for and the ways on, for a caller who sees only text unless it is `in_ui`."""
+    if in_ui:
+        names = ", ".join(dict.fromkeys(call.name for call in calls))
+        if any(call.needs_approver for call in calls):
+            return f"An approver or an admin must first decide {names}. To give up, send /cancel."
+        return f"First decide the call of {names} with the buttons on its card. To give up, send /cancel."
+    unknown = [call for call in calls if call.status == "unknown"]
+    calls = unknown or calls
+    listed = ", ".join(f"{call.name} {as_text(call.arguments)[:LONGEST_ARGUMENTS]}" for call in calls)
+    if reserved := ", ".join(dict.fromkeys(call.name for call in calls if call.needs_approver)):
+        what = f"a decision: the outcome of {listed} is unknown" if unknown else f"approval of {listed}"
+        return (
+            f"Waiting for {what}. An approver or an admin must decide {reserved}, in the UI or at "
+            f"/v1/runs/{run_id}/decisions. To give up, send /cancel."
+        )
+    if not unknown:
+        return f"Waiting for approval of {listed}. Send /approve, /deny or /cancel."
+    return (
+        f"Waiting for a decision: the outcome of {listed} is unknown. Look it up, then POST `retry`, "
+        f"`succeeded` or `failed` to /v1/runs/{run_id}/decisions, or send /cancel."
+    )
+
+
+def _open_call(run: RunState, body: DecisionBody, by: Key) -> Call:
+    call = run.calls.get(body.call)
+    if call is None:
+        raise Refusal(404, "call_not_found", "The run has no such call.", param="call")
+    if call.id not in run.awaited:
+        if call.decided_by:
+            raise Refusal(409, "already_decided", f"{call.decided_by} has already decided this call.")
+        raise Refusal(409, "not_waiting", f"This call is {call.status} and needs no decision.")
+    if call.needs_approver and by.role not in ("approver", "admin"):
+        message = f"Only an approver or an admin may decide a call of {call.name}."
+        raise Refusal(403, "approver_needed", message)
+    possible: tuple[Decision, ...] = ("approve", "deny")
+    if call.status == "unknown":
+        possible = ("succeeded", "failed") if run.ended else ("retry", "succeeded", "failed")
+    if body.decision not in possible:
+        raise Refusal(409, "wrong_decision", f"This call takes {' or '.join(possible)}.", param="decision")
+    if len(as_text(body.result)) + len(body.reason or "") > MOST_CHARACTERS:
+        raise Refusal(400, "too_large", f"A result may have {MOST_CHARACTERS:,} characters.", param="result")
+    return call

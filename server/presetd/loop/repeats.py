@@ -1,0 +1,131 @@
+"""The guards against a model that repeats itself: no write runs twice, and no run goes in circles."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from presetd import events as e
+from presetd.contracts.handler import Stop
+from presetd.domain.views import Call
+from presetd.events.turn import Turn
+from presetd.loop.agent import Agent
+from presetd.tools.loaded import LoadedTool
+from presetd.tools.registry import REGISTRY
+from presetd.tools.results import presentable
+from presetd.util.texts import as_text
+
+MAX_STALLED_ROUNDS = 3
+MAX_WRITES_NAMED = 10
+MAX_ARGUMENT_CHARACTERS = 200
+
+NO_PROGRESS = Stop(
+    "no_progress",
+    f"Stopped: for {MAX_STALLED_ROUNDS} rounds in a row the model only repeated earlier calls. "
+    "If a tool is meant to be called again and again, give it `repeatable: true`.",
+)
+LAST_ROUND = (
+    "You are only repeating earlier calls, so you can call no tool in this reply. "
+    "Answer the user now: say what is done and what is not."
+)
+_STALLED = "stalled_rounds"
+
+
+def find_original(call: Call, tool: LoadedTool, others: Iterable[Call]) -> Call | None:
+    """The one of `others` that `call` would repeat, if its tool must not run twice."""
+    if not tool.runs_once:
+        return None
+    return next((other for other in others if _same_call(call, other, tool.tool.defaults)), None)
+
+
+def succeeded_calls(turn: Turn) -> list[Call]:
+    return [call for call in turn.all_calls() if call.status == "succeeded"]
+
+
+def skip_if_repeated(turn: Turn, agent: Agent, call: Call, tool: LoadedTool) -> bool:
+    done = succeeded_calls(turn) if tool.runs_once else []
+    original = find_original(call, tool, reversed(done))
+    if original is None:
+        return False
+    since = [later for later in done[done.index(original) + 1 :] if _changes_things(agent, later)]
+    result = (
+        f"This call did not run now: {call.name} has already succeeded with the same arguments. "
+        f"Do not call it again. Writes made since then: {_listed(since)}. "
+        f"The old result, from the earlier call: {original.result}"
+    )
+    turn.emit(e.CallFinished(call.id, "skipped", presentable(result, tool.secrets), original.id))
+    note = (
+        f"A repeated call of {call.name} was skipped, since a write runs only once with the same arguments. "
+        "If the tool changes nothing, give it `effect: read`. If it may run again, add `repeatable: true`."
+    )
+    if note not in turn.run.notes:
+        turn.note(note)
+    return True
+
+
+def count_round(turn: Turn, agent: Agent) -> None:
+    """Call it once, when a round is over. A round without calls neither adds to the count nor resets it."""
+    if calls := turn.run.round_calls():
+        earlier = turn.all_calls()[: -len(calls)]
+        stalled = all(_brings_nothing(agent, call, earlier) for call in calls)
+        turn.remember(_STALLED, _stalled_rounds(turn) + 1 if stalled else None)
+
+
+def keep_count(turn: Turn, failed_run: str) -> None:
+    """A retry goes on counting where the failed run stopped."""
+    turn.remember(_STALLED, turn.session.runs[failed_run].memory.get(_STALLED))
+
+
+def is_stuck(turn: Turn) -> bool:
+    """The round that starts, or is under way, is the run's last, and has no tools."""
+    return _stalled_rounds(turn) >= MAX_STALLED_ROUNDS
+
+
+def _stalled_rounds(turn: Turn) -> int:
+    return turn.run.memory.get(_STALLED) or 0
+
+
+def _brings_nothing(agent: Agent, call: Call, earlier: list[Call]) -> bool:
+    if (tool := agent.toolbox.get(call.name)) and tool.repeatable:
+        return False
+    return call.status == "skipped" or any(
+        other.result == call.result and _same_call(call, other, {}) for other in earlier
+    )
+
+
+def _same_call(one: Call, other: Call, defaults: dict[str, Any]) -> bool:
+    def filled(arguments: Any) -> Any:
+        # Some providers send no text at all for a call without arguments.
+        return defaults | arguments if isinstance(arguments, dict) else arguments or defaults
+
+    return one.name == other.name and _same_json(filled(one.arguments), filled(other.arguments))
+
+
+def _same_json(one: Any, other: Any) -> bool:
+    """Like `==`, which ignores key order and takes 1 for 1.0, except that `true` is not 1."""
+    pairs = [(one, other)] if one == other else None
+    while pairs:
+        left, right = pairs.pop()
+        if isinstance(left, dict):
+            pairs += ((value, right[key]) for key, value in left.items())
+        elif isinstance(left, list):
+            pairs += zip(left, right, strict=True)
+        elif isinstance(left, bool) != isinstance(right, bool):
+            return False
+    return pairs is not None
+
+
+def _changes_things(agent: Agent, call: Call) -> bool:
+    if call.name == REGISTRY or call.name in agent.handler_tools:
+        return False
+    tool = agent.toolbox.get(call.name)
+    return tool is None or tool.effect != "read"
+
+
+def _listed(calls: list[Call]) -> str:
+    named = [f"{call.name} {_shortened(as_text(call.arguments))}" for call in calls[-MAX_WRITES_NAMED:]]
+    if older := calls[:-MAX_WRITES_NAMED]:
+        named.insert(0, f"{len(older)} of {', '.join(dict.fromkeys(call.name for call in older))}")
+    return "; ".join(named) or "none"
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= MAX_ARGUMENT_CHARACTERS else f"{text[:MAX_ARGUMENT_CHARACTERS]}…"

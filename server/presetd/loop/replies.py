@@ -1,0 +1,111 @@
+"""Puts a complete generation into the log."""
+
+from msgspec.structs import replace
+
+from presetd import events as e
+from presetd.contracts.handler import Stop
+from presetd.domain.messages import AssistantMessage, Reply, Request, ToolCall, Usage, tokens_of
+from presetd.events.turn import Turn
+from presetd.loop import retry_report
+from presetd.loop.agent import Agent
+from presetd.loop.checks import Checks
+from presetd.loop.finish import fail
+from presetd.loop.loop import end_on_reply
+from presetd.loop.repeats import is_stuck
+from presetd.providers.entry import OLLAMA_HINT, ModelEntry, Price
+from presetd.runs.generation import Generation
+from presetd.util.ids import new_id
+
+MOST_CALLS = 64
+SMALLEST_OLLAMA_WINDOW = 2048
+LEAST_SHARE_READ = 0.6  # of the estimated tokens, which can be a third too many
+
+_DROPPED_INPUT = f"Ollama seems to have dropped older messages to fit its window. {OLLAMA_HINT}"
+_CUT_SHORT = {
+    "max_tokens": "The model reached its token limit, so the answer is cut short.",
+    "content_filter": "The provider's content filter stopped the answer.",
+}
+
+
+def has_usable_end(reply: Reply) -> bool:
+    """Any other reply ends the run, and its calls are dropped."""
+    return reply.finish == "stop" and len(reply.message.calls) <= MOST_CALLS
+
+
+def take_reply(
+    turn: Turn, agent: Agent, checks: Checks, generation: Generation, request: Request, reply: Reply
+) -> None:
+    asked = reply.message
+    if has_usable_end(reply):
+        message = replace(asked, calls=_with_unique_ids(asked.calls, turn.session.call_ids))
+    else:
+        message = AssistantMessage(asked.text)
+    if message.calls or not agent.holds_text:
+        for channel, pieces in generation.held.items():
+            turn.show(channel, "".join(pieces))
+    unforced = generation.tool_choice != request.tool_choice
+    replied = e.Replied(message, generation.model, *_spent(agent, generation, request, reply), unforced)
+    meant = (real for call in message.calls if (real := checks.meant(call)) != call)
+    replied = replace(replied, meant=tuple(meant))
+    turn.emit(replied)
+    for handler in agent.handlers:
+        handler.observe(turn, replied)
+    _note_dropped_input(turn, agent.preset.models[generation.model], request, reply)
+
+    if reply.finish == "content_filter" and not message.text.strip():
+        turn.emit(e.InputRefused())
+    if reply.finish != "stop":
+        retry_report.generation(turn, _CUT_SHORT[reply.finish], "failed", "explicit_failure")
+        end_on_reply(turn, Stop(reply.finish, _CUT_SHORT[reply.finish]))
+    elif len(asked.calls) > MOST_CALLS:
+        why = f"The model asked for {len(asked.calls)} tool calls. The limit is {MOST_CALLS}, so none ran."
+        fail(turn, agent.handlers, "provider_error", why)
+    elif not message.calls and not message.text.strip() and not is_stuck(turn):
+        fail(turn, agent.handlers, "empty_answer", "The model gave neither an answer nor a tool call.")
+    elif turn.run.tool_choice == "none":
+        for call in message.calls:
+            turn.emit(e.CallFinished(call.id, "skipped", "This call did not run: no tool may be called now."))
+
+
+def take_advice(turn: Turn, agent: Agent, generation: Generation, request: Request, reply: Reply) -> None:
+    """The answer to a handler's own question."""
+    error = _CUT_SHORT.get(reply.finish)
+    consulted = e.Consulted(reply.message.text, error, *_spent(agent, generation, request, reply))
+    turn.emit(consulted)
+    for handler in agent.handlers:
+        handler.observe(turn, consulted)
+
+
+def _spent(agent: Agent, generation: Generation, request: Request, reply: Reply) -> tuple[Usage, int]:
+    """The usage, which is estimated where the provider reports none, and its tokens."""
+    usage = reply.usage or Usage(request.tokens(), tokens_of([reply.message]), estimated=True)
+    if not usage.input_tokens:
+        usage = replace(usage, input_tokens=request.tokens(), estimated=True)
+    if price := agent.preset.models[generation.model].price:
+        usage = replace(usage, cost=_cost(usage, reply.cache_write_tokens, price))
+    return usage, usage.input_tokens + usage.output_tokens
+
+
+def _cost(usage: Usage, cache_write_tokens: int, price: Price) -> float:
+    cached = usage.cached_tokens * (price.input if price.cached is None else price.cached)
+    stored = cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
+    fresh = max(usage.input_tokens - usage.cached_tokens - cache_write_tokens, 0) * price.input
+    return round((fresh + cached + stored + usage.output_tokens * price.output) / 1e6, 10)
+
+
+def _note_dropped_input(turn: Turn, entry: ModelEntry, request: Request, reply: Reply) -> None:
+    """Ollama cuts a request down to its window without an error. Only its count of tokens shows that."""
+    if not entry.is_ollama or not reply.usage or _DROPPED_INPUT in turn.run.notes:
+        return
+    sent = request.tokens()
+    if sent > SMALLEST_OLLAMA_WINDOW and 0 < reply.usage.input_tokens < sent * LEAST_SHARE_READ:
+        turn.note(_DROPPED_INPUT)
+
+
+def _with_unique_ids(calls: tuple[ToolCall, ...], taken: set[str]) -> tuple[ToolCall, ...]:
+    unique: dict[str, ToolCall] = {}
+    for call in calls:
+        usable = call.id and call.id not in taken and call.id not in unique
+        call_id = call.id if usable else new_id("call")
+        unique[call_id] = replace(call, id=call_id)
+    return tuple(unique.values())

@@ -1,0 +1,196 @@
+"""A run's first commit: a message, a command, or the retry of a failed run."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from presetd import events as e
+from presetd.contracts.store import Key
+from presetd.domain.messages import AssistantMessage, Message, UserMessage
+from presetd.domain.views import DecisionBody
+from presetd.errors import Refusal
+from presetd.events.run import RunState
+from presetd.events.turn import Change, Turn
+from presetd.loop.agent import Agent
+from presetd.loop.commands import Command, hint_if_not_alone, parse
+from presetd.loop.decisions import decide, waiting_for
+from presetd.loop.finish import cancel, end
+from presetd.loop.loop import start_round
+from presetd.loop.repeats import keep_count
+from presetd.presets.preset import Preset
+from presetd.presets.problems import printable, quoted, suggestion
+from presetd.sessions.transcript import no_such_run, no_such_session
+from presetd.util.ids import new_id
+
+
+class Ask(Struct, frozen=True, kw_only=True):
+    """What a caller wants of a preset."""
+
+    owner: str
+    messages: list[Message]  # the new one, after any history that the caller brings
+    session: str | None = None
+    user: str | None = None
+    variables: dict[str, str] = {}
+    stream: bool = False
+    instructions: str = ""
+    stateless: bool = False
+    plain: bool = False
+    draft: bool = False
+    in_ui: bool = False  # the caller has buttons, so messages name those and no route
+
+    def command(self, preset: Preset) -> Command | None:
+        last = self.messages[-1]
+        return parse(last.text, preset) if isinstance(last, UserMessage) and not self.plain else None
+
+
+class Anew(Struct, frozen=True):
+    """What a retry runs on, in place of what the failed run had."""
+
+    preset: Preset
+    draft: bool
+    variables: dict[str, str]
+
+
+def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> str:
+    """The id of the run that answers."""
+    _refuse_other_user(change.session.user, ask.user)
+    _refuse_undeclared(agent.preset, ask.variables)
+    session, command = change.session, ask.command(agent.preset)
+    if command and isinstance(last := ask.messages[-1], UserMessage) and last.attachments:
+        why = f"/{command.word} takes no attachments. Send them with a message."
+        raise Refusal(400, "invalid_attachment", why, param="attachments")
+    active = session.active
+    if active and not command:
+        raise _busy(active, hint_if_not_alone(ask.messages[-1].text))
+    if active and command:
+        if command.word in ("approve", "deny") and active.stop_reason == "approval":
+            if ask.user and not session.user:
+                change.emit(active.id, e.UserNamed(ask.user))
+            _decide_all(Turn(change, active.id), agent, command, by, worker)
+            return active.id
+        if command.word in ("new", "reset", "cancel"):
+            cancel(Turn(change, active.id), by.name)
+
+    started = e.RunStarted(
+        revision=agent.preset.revision,
+        worker=worker,
+        payer=e.Payer(by.id, by.daily_tokens),
+        user=ask.user,
+        variables=session.variables | ask.variables,
+        state=session.state,
+        stream=ask.stream,
+        instructions=ask.instructions,
+        stateless=ask.stateless,
+        plain=ask.plain,
+        structured=bool(agent.output),
+        draft=ask.draft,
+    )
+    turn = _start(change, started)
+    if command is None:
+        for message in ask.messages:
+            turn.emit(e.MessageAdded(message))
+    else:
+        turn.emit(e.CommandGiven(ask.messages[-1].text))
+        if (answer := _obey(turn, agent, command, active, ask.in_ui)) is not None:
+            turn.show("text", answer)
+            end(turn, "command")
+            return turn.run.id
+        if active:
+            raise _busy(active)
+    return _set_to_work(turn, agent)
+
+
+def retry_run(
+    change: Change, agent: Agent, run_id: str, stream: bool, by: Key, worker: str, anew: Anew | None = None
+) -> str:
+    session = change.session
+    failed = session.runs[run_id]
+    if failed.started.user not in (None, session.user):  # a stored session may hold several users' runs
+        raise no_such_run()
+    if failed.status != "failed":
+        raise Refusal(
+            409, "not_failed", f"Only a failed run can be retried, and this one is {failed.status}."
+        )
+    if not session.is_latest(run_id):
+        raise Refusal(409, "not_latest", "Only a session's latest run can be retried, and only once.")
+    started = replace(
+        failed.started,
+        revision=agent.preset.revision,
+        worker=worker,
+        payer=e.Payer(by.id, by.daily_tokens),
+        state=session.state,
+        stream=stream,
+        structured=bool(agent.output),
+        retries=run_id,
+    )
+    if anew:
+        _refuse_undeclared(agent.preset, anew.variables)
+        started = replace(started, draft=anew.draft, variables=started.variables | anew.variables)
+    turn = _start(change, started)
+    keep_count(turn, run_id)
+    # A provider would take a history that ends in an answer as the start of its own.
+    if not session.untold and (not session.history or isinstance(session.history[-1], AssistantMessage)):
+        turn.tell("Go on from where you stopped.")
+    return _set_to_work(turn, agent)
+
+
+def _start(change: Change, started: e.RunStarted) -> Turn:
+    run_id = new_id("run")
+    change.emit(run_id, started)
+    return Turn(change, run_id)
+
+
+def _set_to_work(turn: Turn, agent: Agent) -> str:
+    started = turn.run.started
+    required = (name for name, default in agent.preset.variables.items() if default is None)
+    if not started.plain and (missing := [name for name in required if name not in started.variables]):
+        message = f"This preset needs a value in `variables` for {', '.join(map(quoted, missing))}."
+        raise Refusal(400, "missing_variable", message, param="variables")
+    if not agent.preloads:  # the search needs the loaded tools, so the driver starts that round
+        start_round(turn, agent)
+    return turn.run.id
+
+
+def _obey(turn: Turn, agent: Agent, command: Command, active: RunState | None, in_ui: bool) -> str | None:
+    """The command's answer, or None when it sets the model to work."""
+    if turn.run.started.stateless:
+        return f"/{command.word} needs a session. Send an X-Session-Id header with each request."
+    match command.word:
+        case "new" | "reset":
+            turn.emit(e.ContextReset())
+            turn.set_state(goal=None, agent_mode=False, active_tools=())
+            return "Started a fresh context."
+        case "cancel":
+            return "Cancelled the run." if active else "Nothing is running."
+        case "approve" | "deny":
+            if active and active.stop_reason:
+                return f"No call waits for approval. {waiting_for(active.id, active.awaited_calls(), in_ui)}"
+            return "No call waits for approval."
+    return agent.commands[command.word].command(turn, command.rest)
+
+
+def _decide_all(turn: Turn, agent: Agent, command: Command, by: Key, worker: str) -> None:
+    for call in turn.run.awaited_calls():
+        body = DecisionBody(call.id, "approve" if command.word == "approve" else "deny", reason=command.rest)
+        decide(turn, body, by, worker, lambda name: agent.toolbox.get(name))
+
+
+def _busy(run: RunState, hint: str = "") -> Refusal:
+    ways = f"Follow it at /v1/runs/{run.id}/events, or send /cancel."
+    if run.status == "waiting":
+        ways = waiting_for(run.id, run.awaited_calls())
+    return Refusal(409, "session_busy", f"The session's run {run.id} is {run.status}. {ways}{hint}")
+
+
+def _refuse_other_user(user: str | None, named: str | None) -> None:
+    if user and not named:
+        message = "This session belongs to a user, so each message to it must give that `user`."
+        raise Refusal(400, "user_required", message, param="user")
+    if user and named != user:
+        raise no_such_session()
+
+
+def _refuse_undeclared(preset: Preset, variables: dict[str, str]) -> None:
+    for name in variables:
+        if name not in preset.variables:
+            message = f"This preset has no variable {quoted(name)}.{suggestion(name, preset.variables)}"
+            raise Refusal(400, "unknown_variable", printable(message), param="variables")

@@ -1,0 +1,1 @@
+"""The checker: from YAML nodes to a preset, or to its problems."""

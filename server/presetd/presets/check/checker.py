@@ -1,0 +1,189 @@
+"""Checks the files of a presets folder, given as texts. It never raises, and reads no preset from disk."""
+
+import re
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from presetd.errors import Refusal
+from presetd.presets.cases import CaseFile, check_cases
+from presetd.presets.check.linking import Linker, Sources, revision_of
+from presetd.presets.check.shared import Shared, contained, shared_models, shared_tools
+from presetd.presets.preset import Preset
+from presetd.presets.problems import Problem, errors, quoted
+from presetd.presets.yaml.document import read
+from presetd.presets.yaml.nodes import Node, Problems
+from presetd.presets.yaml.syntax import text_of
+from presetd.tools.entry import Site
+from presetd.util.file_versions import Stamps, changed
+
+Files = Mapping[str, bytes | OSError]  # by name: the content, or why it can't be read
+
+MODELS, TOOLS = "_models", "_tools"
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_FILE = re.compile(r"(?P<stem>[^.].*?)(?P<test>\.test)?\.ya?ml", re.IGNORECASE | re.DOTALL)
+
+
+class Checked(Struct, frozen=True):
+    """One preset file. Its problems include those of the shared entries that it uses."""
+
+    file: str
+    source: bytes | OSError
+    preset: Preset | None  # None when one of the problems is an error
+    problems: list[Problem]
+    stamps: Stamps = {}
+
+
+class Report(Struct, frozen=True):
+    presets: dict[str, Checked]  # by id, in order
+    problems: list[Problem]  # of all files, each once, in order
+    shared: Shared
+    cases: dict[str, CaseFile] = {}  # by the preset's id. Their problems never keep it from being served.
+
+    def is_stale(self) -> bool:
+        """A file that a tool names has changed since. It blocks."""
+        return self.shared.is_stale() or any(changed(checked.stamps) for checked in self.presets.values())
+
+
+def stem_of(name: str) -> str | None:
+    """A preset's or a shared file's name without its ending, or None for any other file."""
+    return None if tested_id(name) else id_of_file(name)
+
+
+def tested_id(name: str) -> str | None:
+    """The id of the preset whose cases a file holds, or None for any other file."""
+    match = _FILE.fullmatch(name)
+    return match["stem"] if match and match["test"] else None
+
+
+def id_of_file(name: str) -> str | None:
+    """The same for a preset's file and its test file, and None for a file that is passed over."""
+    match = _FILE.fullmatch(name)
+    return match["stem"] if match else None
+
+
+def is_id(text: str) -> bool:
+    return bool(_ID.fullmatch(text))
+
+
+def check(files: Files, site: Site, previous: Report | None = None) -> Report:
+    """Check every file. What is unchanged since `previous`, a report on the same site, is taken from it."""
+    names, problems = _by_stem(files)
+    shared = _read_shared(files, names.pop(MODELS, ""), names.pop(TOOLS, ""), site, previous)
+    known = previous.presets if previous and previous.shared is shared else {}
+    presets = {}
+    for preset_id, name in sorted(names.items()):
+        checked = known.get(preset_id)
+        if (
+            checked is None
+            or (checked.file, checked.source) != (name, files[name])
+            or changed(checked.stamps)
+        ):
+            checked = _check_preset(preset_id, name, files[name], shared, site)
+        presets[preset_id] = checked
+        problems += checked.problems
+    problems += shared.models.all_problems() + shared.tools.all_problems()
+    cases = _check_case_files(files, presets, previous.cases if previous else {}, problems)
+    return Report(presets, sorted(set(problems)), shared, cases)
+
+
+def restore(preset_id: str, sources: bytes, site: Site) -> Preset:
+    """Build a stored revision again.
+
+    It passed the checks of its time, so newer ones don't count. Raises Refusal if a part can't be built.
+    """
+    stored = msgspec.json.decode(sources, type=Sources)
+    shared = Shared(
+        shared_models(Node.of(stored.models), b"", Problems(f"{MODELS}.yaml")),
+        shared_tools(Node.of(stored.tools), b"", Problems(f"{TOOLS}.yaml"), site),
+    )
+    problems = Problems(f"{preset_id}.yaml")
+    preset = _link(preset_id, stored.text.encode(), shared, site, problems)
+    if preset is None:
+        raise broken(preset_id, sorted(set(problems.found)))
+    return replace(preset, sources=sources, revision=revision_of(sources))
+
+
+def broken(preset_id: str, problems: list[Problem]) -> Refusal:
+    first, *others = errors(problems)
+    more = f" `presetd check` lists {len(others)} more." if others else ""
+    return Refusal(503, "preset_broken", f"The preset {quoted(preset_id)} can't be served. {first}{more}")
+
+
+def _by_stem(files: Files) -> tuple[dict[str, str], list[Problem]]:
+    names: dict[str, str] = {}
+    found: list[Problem] = []
+    for name in sorted(files):
+        stem = stem_of(name)
+        if stem is None:
+            continue
+        if stem in names:
+            message = f"{quoted(stem)} is already taken by {names[stem]}. Remove or rename one of the two."
+        elif stem in (MODELS, TOOLS) or is_id(stem):
+            names[stem] = name
+            continue
+        else:
+            message = (
+                f"{quoted(stem)} can't be a preset's id. Rename the file: up to 64 ASCII letters, digits, "
+                "`_` and `-`, starting with a letter or a digit."
+            ) + f" The shared files are {MODELS}.yaml and {TOOLS}.yaml." * stem.startswith("_")
+        problems = Problems(name)
+        problems.add((1, 1), "invalid-value", message)
+        found += problems.found
+    return names, found
+
+
+def _check_case_files(
+    files: Files, presets: dict[str, Checked], known: dict[str, CaseFile], found: list[Problem]
+) -> dict[str, CaseFile]:
+    cases: dict[str, CaseFile] = {}
+    for name in sorted(files):
+        if not (preset_id := tested_id(name)):
+            continue
+        problems = Problems(name)
+        if preset_id in cases:
+            message = f"{quoted(preset_id)} has its cases in {cases[preset_id].file}. Join the two files."
+            problems.add((1, 1), "invalid-value", message)
+        else:
+            preset = presets[preset_id].preset if preset_id in presets else None
+            now, file = (name, files[name], preset and preset.revision), known.get(preset_id)
+            if file is None or (file.file, file.source, file.revision) != now:
+                file = check_cases(name, files[name], preset)
+            cases[preset_id] = file
+            found += file.problems
+        if preset_id not in presets:
+            message = f"There is no preset {quoted(preset_id)} beside these cases. Rename or remove the file."
+            problems.add((1, 1), "invalid-value", message)
+        found += problems.found
+    return cases
+
+
+def _read_shared(files: Files, models: str, tools: str, site: Site, previous: Report | None) -> Shared:
+    in_models, in_tools = Problems(models), Problems(tools)
+    models_source, tools_source = files.get(models, b""), files.get(tools, b"")
+    identity = (models, models_source, tools, tools_source)
+    if previous and previous.shared.identity == identity and not previous.shared.is_stale():
+        return previous.shared
+    return Shared(
+        shared_models(read(models_source, in_models), models_source, in_models),
+        shared_tools(read(tools_source, in_tools), tools_source, in_tools, site),
+        identity,
+    )
+
+
+def _check_preset(preset_id: str, name: str, source: bytes | OSError, shared: Shared, site: Site) -> Checked:
+    problems = Problems(name)
+    preset = _link(preset_id, source, shared, site, problems)
+    found = sorted(set(problems.found))
+    return Checked(name, source, None if errors(found) else preset, found, problems.stamps)
+
+
+def _link(
+    preset_id: str, source: bytes | OSError, shared: Shared, site: Site, problems: Problems
+) -> Preset | None:
+    with contained(problems, (1, 1)):
+        if root := read(source, problems):
+            return Linker(text_of(source), shared, site, problems).link(preset_id, root)
+    return None

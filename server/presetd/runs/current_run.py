@@ -1,0 +1,6 @@
+"""Which run the current task works for."""
+
+from contextvars import ContextVar
+
+# The run whose driver a task works for, so that any log line can name it.
+current_run: ContextVar[str | None] = ContextVar("current_run", default=None)

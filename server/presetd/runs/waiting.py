@@ -1,0 +1,108 @@
+"""What a person must know to decide a call: who may decide it, why it waits, and what would be sent."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from presetd.config.substitution import variables_in
+from presetd.domain.views import Call, Run
+from presetd.errors import Refusal, ToolError
+from presetd.events.run import RunState
+from presetd.loop.agent import Agent, Agents
+from presetd.presets.preset import Preset
+from presetd.tools.loaded import LoadedTool
+from presetd.tools.source import ToolSource
+
+LOAD_SECONDS = 2  # a tool server that hangs must not hide the calls that wait
+
+
+Why = Literal["outcome", "approver", "approval", "earlier_outcome"]
+
+
+class Awaited(Struct):
+    why: Why
+    fixed: dict[str, Any] | None  # the arguments that the server adds; None while the tool can't be loaded
+
+
+async def with_present_needs(agents: Agents, view: Run, run: RunState) -> Run:
+    """Marks the awaited calls whose tool has been put under an approver since they began to wait."""
+    present = await _newer_agent(agents, view.preset, run) if run.awaited else None
+    if present is None:
+        return view
+    tools = {call.id: present.toolbox.get(call.name) for call in run.awaited_calls()}
+    reserved = {id for id, tool in tools.items() if tool and tool.approval == "approver"}
+    return replace(
+        view,
+        tool_calls=[replace(c, needs_approver=True) if c.id in reserved else c for c in view.tool_calls],
+        waiting_for=[
+            replace(wait, need="approver") if wait.call in reserved and wait.need == "approval" else wait
+            for wait in view.waiting_for
+        ],
+    )
+
+
+async def describe(agents: Agents, own: Agent | None, view: Run, run: RunState) -> dict[str, Awaited]:
+    """By call. `own` is the run's revision, if that can be built."""
+    own = own and await _loaded(own)
+    newer = await _newer_agent(agents, view.preset, run)
+    described = {}
+    for call in (call for call in view.tool_calls if call.id in run.awaited):
+        tools = [tool for agent in (own, newer) if agent and (tool := agent.toolbox.get(call.name))]
+        described[call.id] = Awaited(_why(call, tools), _fixed(own, run, call) if own else None)
+    return described
+
+
+async def refuse_if_edited(
+    agents: Agents, run: RunState, name: str, preset: Preset, variables: dict[str, str]
+) -> None:
+    """A call is sent as its run began. Someone who tries a preset expects what is on their screen now."""
+    own, present = await agents.of_run(preset.id, run.started), await agents.of_preset(preset)
+    await asyncio.gather(own.load(), present.load())
+    old, new = own.toolbox.get(name), present.toolbox.get(name)
+    if not old or not new:
+        raise Refusal(409, "tool_removed", f"The preset no longer has {name}, so it can't be run.")
+    source, given = _source(own, old), own.variables(run)
+    read = source.entry.needed_variables() | variables_in(old.fixed)
+    changed = sorted(each for each in read if variables.get(each, given.get(each)) != given.get(each))
+    if changed or source != _source(present, new):
+        what = f"The variable `{changed[0]}`" if changed else f"The tool {name}"
+        message = f"{what} has changed since this call was made. Stop the run, and send the message again."
+        raise Refusal(409, "tool_changed", message)
+
+
+def _source(agent: Agent, tool: LoadedTool) -> ToolSource:
+    return next(each.source for each in agent.toolbox.outcomes if any(tool.tool is t for t in each.tools))
+
+
+def _why(call: Call, tools: list[LoadedTool]) -> Why:
+    if call.status == "unknown":
+        return "outcome"
+    if tools and not any(tool.approval for tool in tools):
+        return "earlier_outcome"
+    return "approver" if call.needs_approver else "approval"
+
+
+def _fixed(agent: Agent, run: RunState, call: Call) -> dict[str, Any] | None:
+    if tool := agent.toolbox.get(call.name):
+        with suppress(ToolError):
+            values: dict[str, Any] = agent.secrets.blank_all(tool.own_arguments.values(agent.variables(run)))
+            return values
+    return None
+
+
+async def _newer_agent(agents: Agents, preset_id: str, run: RunState) -> Agent | None:
+    """What the id serves now, with its tools, if that is not the run's own revision."""
+    with suppress(Refusal):
+        if not run.started.draft and (served := agents.served(preset_id)).revision != run.started.revision:
+            return await _loaded(await agents.of_preset(served))
+    return None
+
+
+async def _loaded(agent: Agent) -> Agent | None:
+    if not hasattr(agent, "toolbox"):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(agent.load(), LOAD_SECONDS)
+    return agent if hasattr(agent, "toolbox") else None

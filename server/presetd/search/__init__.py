@@ -1,0 +1,1 @@
+"""Ranks texts for a query, by words and by meaning."""

@@ -1,0 +1,1 @@
+"""A session's log: committing to it, following it and reading it back."""

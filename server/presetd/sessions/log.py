@@ -1,0 +1,220 @@
+"""A session's log: the only way to change a session, and what its readers wait on."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
+
+from presetd import events as e
+from presetd.contracts.store import Receipt, RunRow, SessionRow, Store
+from presetd.domain.messages import Channel
+from presetd.errors import Conflict, LeaseLost, StoreError
+from presetd.events.session import SessionState
+from presetd.events.turn import Change
+from presetd.sessions.packing import Erased, Unpacker, decode_entries, packed
+from presetd.sessions.quota import spent_in
+from presetd.util.ids import new_id
+
+T = TypeVar("T")
+Observe = Callable[["SessionLog", list[e.Entry]], None]
+
+MOST_CONFLICTS = 100
+# A long session stays in memory between its messages, or each would pay for reading all before it.
+FEWEST_KEPT_ENTRIES = 200
+MOST_KEPT_BYTES = 16 * 1024 * 1024
+KEPT_SECONDS = 600
+_MOVES = (e.RunStarted, e.RunWaiting, e.RunResumed, e.RunEnded)
+
+
+class SessionLog:
+    def __init__(self, store: Store, row: SessionRow, observe: Observe) -> None:
+        self._observe = observe
+        self.store = store
+        self.row = row
+        self.entries: list[e.Entry] = []  # the committed ones
+        self.size = 0  # about how many bytes they hold
+        self.starts: dict[str, int] = {}  # where in them each run starts
+        self.state = SessionState()  # ahead of `entries` while a write is under way
+        self.live: list[e.Shown] = []  # text that readers have, and the store doesn't yet
+        self.live_run = ""
+        self.failure: StoreError | None = None  # why this process can't drive the run just now
+        self.closed = False  # nothing more will come through this object
+        self.stale = False  # another process is said to have changed it
+        self.readers: set[asyncio.Event] = set()
+        self._seq = 0
+        self._lock = asyncio.Lock()
+
+    async def write(self, step: Callable[[Change], T], receipt: Receipt | None = None) -> T:
+        """Commit what `step` emits, or nothing if it raises. It runs again if another process wrote first.
+
+        Raises Conflict when the session or a blob it uses was erased, or its name or the receipt is taken.
+        """
+        async with self._lock:
+            for _ in range(MOST_CONFLICTS):
+                try:
+                    return await self._commit(step, receipt)
+                except LeaseLost:
+                    continue  # a driver's step now finds its hold lost, and any other takes the new lease
+                except Conflict:
+                    if not await self._catch_up():
+                        raise
+        raise StoreError("The session is written too often by other servers.")
+
+    async def refresh(self) -> None:
+        async with self._lock:
+            await self._catch_up()
+
+    async def heed(self) -> None:
+        """Find out what has made it stale."""
+        self.stale, known = False, self._seq
+        await self.refresh()
+        if self._seq == known:
+            await self.close_if_erased()
+
+    def publish(self, run_id: str, channel: Channel, text: str) -> None:
+        """Give text to the readers now. The next write stores it."""
+        run = self.state.runs[run_id]
+        self.live_run = run_id
+        last = self.live[-1] if self.live else None
+        if last and last.channel == channel:
+            self.live[-1] = e.Shown(channel, last.text + text, last.offset)
+        else:
+            self.live.append(e.Shown(channel, text, last.end if last else run.shown))
+        self.wake()
+
+    def wake(self) -> None:
+        for reader in self.readers:
+            reader.set()
+
+    def close(self) -> None:
+        self.closed = True
+        self.wake()
+        self._observe(self, [])
+
+    async def close_if_erased(self) -> None:
+        found = await self.store.find_session(self.row.owner, self.row.preset, self.row.name)
+        if found is None or found.id != self.row.id:
+            self.close()
+
+    async def _commit(self, step: Callable[[Change], T], receipt: Receipt | None) -> T:
+        change = Change(self.state)
+        try:
+            for shown in self.live:
+                change.emit(self.live_run, shown)
+            result = step(change)
+            if not change.entries:
+                return result
+            receipt = receipt and replace(receipt, run_id=change.entries[-1].run)
+            rows, worker, spent = self._rows(change), self.store.worker, spent_in(change, self.row.preset)
+            session = replace(self.row, user=self.state.user)
+            commit, size = await packed(self.store, session, self._seq + 1, change.entries)
+            await self.store.append(replace(commit, runs=rows, receipt=receipt, worker=worker, spent=spent))
+        except BaseException:
+            if change.entries:
+                self.state = SessionState(self.entries)
+            raise
+        self._took(1, size, change.entries)
+        self._observe(self, change.entries)
+        return result
+
+    def _rows(self, change: Change) -> list[RunRow]:
+        runs, seq = self.state.runs, self._seq + 1
+        moved = {
+            x.run: runs[x.run] for x in change.entries if isinstance(x.event, _MOVES) or runs[x.run].ended
+        }
+        return [
+            RunRow(
+                id=run.id,
+                session=self.row,
+                user=run.started.user,
+                status=run.status,
+                created_at=run.created_at,
+                first_seq=seq,
+                last_seq=seq if run.ended else None,
+                worker=run.worker if run.status == "running" else None,
+                undecided=run.status != "running" and bool(run.awaited),
+                revision=run.started.revision,
+            )
+            for run in moved.values()
+        ]
+
+    async def _catch_up(self) -> bool:
+        commits = await self.store.read(self.row.id, self._seq + 1)
+        unpacker = Unpacker(self.store)
+        try:
+            entries = await unpacker.session([x for commit in commits for x in decode_entries(commit)])
+        except Erased:
+            return False
+        for entry in entries:
+            self.state.apply(entry)
+        if commits:
+            self._took(len(commits), sum(map(len, commits)) + unpacker.size, entries)
+            self._observe(self, [])  # the process that wrote them has counted them
+        return bool(commits)
+
+    def _took(self, commits: int, size: int, entries: list[e.Entry]) -> None:
+        self._seq += commits
+        self.size += size
+        self.failure = None
+        for index, entry in enumerate(entries, len(self.entries)):
+            self.starts.setdefault(entry.run, index)
+        self.entries += entries
+        if self.live:
+            run = self.state.runs[self.live_run]
+            still_ours = run.status == "running" and run.worker == self.store.worker
+            self.live = [
+                shown.after(run.shown) for shown in self.live if still_ours and shown.end > run.shown
+            ]
+        self.wake()
+
+
+class Sessions:
+    """One log for each session that is in use, so that its writer and its readers meet."""
+
+    def __init__(self, store: Store, observe: Observe) -> None:
+        self._store, self._observe = store, observe
+        self.logs: WeakValueDictionary[str, SessionLog] = WeakValueDictionary()
+        self._kept: dict[str, tuple[SessionLog, int, asyncio.TimerHandle]] = {}  # the stalest comes first
+        self._kept_bytes = 0
+        store.listen(self._changed)
+
+    def _changed(self, session_id: str) -> None:
+        if log := self.logs.get(session_id):
+            log.stale = True
+            log.wake()
+
+    async def open(self, row: SessionRow) -> SessionLog:
+        log = self.logs.get(row.id) or self._add(row)
+        await log.refresh()
+        return log
+
+    def new(self, owner: str, preset: str, name: str | None, user: str | None) -> SessionLog:
+        """A session that its first write creates."""
+        session_id = new_id("session")
+        return self._add(SessionRow(session_id, owner, preset, name or session_id, user))
+
+    def _add(self, row: SessionRow) -> SessionLog:
+        log = self.logs[row.id] = SessionLog(self._store, row, self._moved)
+        return log
+
+    def _moved(self, log: SessionLog, entries: list[e.Entry]) -> None:
+        if len(log.entries) >= FEWEST_KEPT_ENTRIES:
+            self._let_go(log.row.id)
+            if not log.closed and log.size <= MOST_KEPT_BYTES:
+                self._keep(log)
+        self._observe(log, entries)
+
+    def _keep(self, log: SessionLog) -> None:
+        expiry = asyncio.get_running_loop().call_later(KEPT_SECONDS, self._let_go, log.row.id)
+        self._kept[log.row.id] = (log, log.size, expiry)
+        self._kept_bytes += log.size
+        while self._kept_bytes > MOST_KEPT_BYTES:
+            self._let_go(next(iter(self._kept)))
+
+    def _let_go(self, session_id: str) -> None:
+        if kept := self._kept.pop(session_id, None):
+            _, size, expiry = kept
+            self._kept_bytes -= size
+            expiry.cancel()

@@ -1,0 +1,119 @@
+"""The store on one SQLite file, which several processes of one machine may share."""
+
+import asyncio
+import os
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from presetd.contracts.store import RunRow
+from presetd.errors import StoreError
+from presetd.store.sql import RUNS, SqlStore, Statement, run_row
+from presetd.store.sqlite._sqlite_utils import Database
+from presetd.store.sqlite.schema import migrate
+from presetd.store.sqlite.threads import Thread, read, write
+from presetd.store.sqlite.workers import Workers
+
+BUSY_SECONDS = 10
+CHECKPOINT_SECONDS = 0.25
+CHECKPOINT_PAUSE_SECONDS = 10.0
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    for pragma in ("journal_mode=wal", "synchronous=full", "foreign_keys=on", "secure_delete=on"):
+        connection.execute(f"pragma {pragma}")
+    return connection
+
+
+def check_exists(path: Path) -> None:
+    """For commands that read a database, since opening a mistyped path would make an empty one."""
+    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises)
+        raise StoreError(f"There is no database {path}.")
+
+
+def _empty_wal(path: Path) -> bool:
+    """Deleted rows stay in the write-ahead log. Writers wait meanwhile, so it gives up on a busy file."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=CHECKPOINT_SECONDS)) as connection:
+        return not connection.execute("pragma wal_checkpoint(truncate)").fetchone()[0]
+    return False
+
+
+class SqliteStore(SqlStore):
+    _NO_INDEX = "+"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        try:
+            if path.is_dir():
+                raise StoreError(f"The database {path} is a folder. Name a file in it.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path = path.resolve()
+            path.touch(mode=0o600)
+            locks = path.with_name(f"{path.name}-locks")
+            self._workers = Workers(locks)
+            with FileLock(locks / "migration", timeout=60):
+                connection = _connect(path)
+                migrate(Database(connection))
+            reader = _connect(path)
+        except (OSError, sqlite3.Error) as error:
+            raise StoreError(f"The database {path} can't be opened: {error}.") from error
+        self.worker = self._workers.own
+        self._path = path
+        self._emptying: asyncio.Task[None] | None = None
+        self._writer = Thread(connection, write)
+        self._reader = Thread(reader, read)
+
+    async def _fetch(self, sql: str, values: Sequence[object]) -> Sequence[Any]:
+        return await self._reader.do((sql, values))
+
+    async def _transact(self, statements: Sequence[Statement]) -> int:
+        return await self._writer.do(statements)
+
+    async def _erased(self, session_id: str | None) -> None:
+        if not await asyncio.to_thread(_empty_wal, self._path):
+            if self._emptying:
+                self._emptying.cancel()
+            self._emptying = asyncio.create_task(self._empty_wal_later())
+
+    async def _empty_wal_later(self) -> None:
+        emptied = False
+        while not emptied:
+            await asyncio.sleep(CHECKPOINT_PAUSE_SECONDS)
+            emptied = await asyncio.to_thread(_empty_wal, self._path)
+
+    def listen(self, changed: Callable[[str], None]) -> None:
+        """SQLite has no notices, so the poll is all there is."""
+
+    async def others_alive(self) -> list[str]:
+        return await asyncio.to_thread(self._workers.others_alive)
+
+    async def is_alive(self, worker: str) -> bool:
+        return worker == self.worker or worker in await self.others_alive()
+
+    async def runs_to_drive(self) -> list[RunRow]:
+        # The runs come first: a process that starts in between has none among them.
+        running = [run_row(row) for row in await self._select(f"{RUNS} where r.status = 'running'")]
+        alive = await self.others_alive()
+        return [run for run in running if run.worker not in alive]
+
+    async def claim(self, run: RunRow) -> bool:
+        return True
+
+    async def confirm(self, worker: str) -> bool:
+        """A process keeps its runs until it dies."""
+        return worker == self.worker
+
+    async def close(self) -> None:
+        def close() -> None:
+            self._reader.close()
+            self._writer.close()
+            self._workers.close()
+
+        if self._emptying:
+            self._emptying.cancel()
+        await asyncio.to_thread(close)

@@ -1,0 +1,99 @@
+"""The SQLite tables. A released migration is never changed: a new one follows it."""
+
+from presetd.errors import StoreError
+from presetd.store.sql import FILL_SESSION_USERS, NEWER_RELEASE
+from presetd.store.sqlite._sqlite_utils import Database, Migrations
+
+migrations = Migrations("presetd")
+
+
+@migrations()
+def m001_tables(db: Database) -> None:
+    for statement in (
+        """create table sessions (
+            id text primary key, owner text not null, preset text not null, name text not null, end_user text,
+            changed_at real not null,
+            unique (owner, preset, name)
+        ) without rowid""",
+        "create index sessions_by_age on sessions (changed_at)",
+        "create index sessions_by_name on sessions (name)",
+        """create table commits (
+            session_id text not null references sessions on delete cascade,
+            seq integer not null, events blob not null,
+            primary key (session_id, seq)
+        )""",
+        """create table runs (
+            id text primary key, session_id text not null references sessions on delete cascade,
+            owner text not null, preset text not null, end_user text, status text not null,
+            created_at real not null, first_seq integer not null, last_seq integer, worker text,
+            undecided integer not null, revision text not null
+        ) without rowid""",
+        "create index runs_by_session on runs (session_id)",
+        "create index runs_by_owner on runs (owner, id)",
+        "create index runs_by_preset on runs (preset, id)",
+        "create index runs_by_user on runs (end_user, id) where end_user is not null",
+        "create index runs_by_status on runs (status, id)",
+        "create index undecided_runs on runs (undecided, id)",
+        "create index runs_by_revision on runs (revision)",
+        """create table receipts (
+            key text primary key, fingerprint text not null,
+            run_id text not null references runs on delete cascade, created_at real not null
+        ) without rowid""",
+        "create index receipts_by_run on receipts (run_id)",
+        "create table revisions (revision text primary key, sources blob not null, put_at real not null)",
+        """create table keys (
+            id text primary key, digest text not null unique, name text not null, role text not null,
+            presets text, created_at real not null, revoked_at real, rpm integer, daily_tokens integer
+        )""",
+        """create table request_windows (
+            key text primary key, ends_at real not null, requests integer not null
+        ) without rowid""",
+        """create table usage (
+            key text not null, hour integer not null, preset text not null,
+            tokens integer not null, cost real not null,
+            primary key (key, hour, preset)
+        ) without rowid""",
+        "create index usage_by_hour on usage (hour)",
+        """create table tickets (
+            digest text primary key, key text not null, origin text not null, expires_at real not null
+        ) without rowid""",
+    ):
+        db.execute(statement)
+
+
+@migrations()
+def m002_blobs(db: Database) -> None:
+    for statement in (
+        """create table blobs (
+            id text primary key, earlier text references blobs, item text references blobs,
+            content blob not null
+        )""",
+        "create index blobs_by_earlier on blobs (earlier) where earlier is not null",
+        "create index blobs_by_item on blobs (item) where item is not null",
+        """create table blob_uses (
+            session_id text references sessions on delete set null, blob text not null references blobs,
+            unique (session_id, blob)
+        )""",
+        "create index blob_uses_by_blob on blob_uses (blob)",
+        FILL_SESSION_USERS,
+    ):
+        db.execute(statement)
+
+
+@migrations()
+def m003_kinds_of_tokens(db: Database) -> None:
+    for statement in (
+        "alter table usage add column estimated_tokens integer not null default 0",
+        "alter table usage add column unpriced_tokens integer not null default 0",
+        "update usage set unpriced_tokens = tokens where cost = 0",
+    ):
+        db.execute(statement)
+
+
+def migrate(db: Database, version: int | None = None) -> None:
+    """With `version`, only that many migrations. PostgreSQL's are numbered alike."""
+    known = {migration.name for migration in migrations._migrations}
+    if any(applied.name not in known for applied in migrations.applied(db)):
+        raise StoreError(NEWER_RELEASE)
+    later = migrations._migrations[version:] if version else []
+    migrations.apply(db, stop_before=[migration.name for migration in later])

@@ -1,0 +1,193 @@
+"""The work of the `files` tools, confined to one folder. All of it blocks."""
+
+import os
+import stat
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from presetd.contracts.tool import CallContext, ToolResult
+from presetd.domain.messages import Seen
+from presetd.errors import ToolError
+from presetd.tools.kinds.files.text_file import TextFile
+from presetd.tools.results import MOST_BYTES, MOST_CHARACTERS, SIZE_LIMIT, describe_binary
+from presetd.util.atomic import locked, replace_file
+
+MOST_LISTED = 1_000
+MOST_MATCHES = 100
+MOST_SEARCHED_PATHS = 10_000
+MOST_SEARCHED_BYTES = 4 * MOST_BYTES
+MAX_NAMED = 10
+LOCK_SECONDS = 5.0
+
+
+class Folder:
+    """The files as one call sees them."""
+
+    def __init__(self, root: Path, name: str, encoding: str | None, context: CallContext) -> None:
+        self._root = root  # with no symlink in it
+        self._name = name  # the same on every server, wherever it has the folder
+        self._encoding, self._context = encoding, context
+
+    def list_files(self, path: str = ".") -> ToolResult:
+        with os.scandir(self._inside(path)) as entries:
+            found = [Path(entry) for entry in islice(entries, MOST_LISTED + 1)]
+        lines = [
+            self._shown(item) + "/" * item.is_dir()
+            for item in sorted(found[:MOST_LISTED])
+            if self._holds(item)
+        ]
+        if len(found) > MOST_LISTED:
+            lines.append(f"[Cut: the folder has over {MOST_LISTED:,} entries. Use search_files.]")
+        return ToolResult("\n".join(lines) or "The folder is empty.")
+
+    def read_file(self, path: str, start_line: int = 1, start_column: int = 1) -> ToolResult:
+        target = self._inside(path)
+        file = self._without_secrets(self._read(target, path))
+        if file.decoded is None:
+            return ToolResult(describe_binary(len(file.data)))
+        # JSON Schema counts 2.0 as an integer.
+        start, end, note = file.page(int(start_line), int(start_column))
+        return ToolResult(file.text[start:end] + note, seen=Seen(self._key(target), file.version, start, end))
+
+    def search_files(self, query: str, path: str = ".") -> ToolResult:
+        skipped: list[str] = []
+        lines = list(islice(self._matches(_folded(query), self._inside(path), skipped), MOST_MATCHES + 1))
+        if len(lines) > MOST_MATCHES:
+            lines[-1] = f"[Cut after {MOST_MATCHES} matches. Narrow the query or the path.]"
+        if skipped:
+            more = f" and {len(skipped) - MAX_NAMED:,} more" if len(skipped) > MAX_NAMED else ""
+            names = ", ".join(skipped[:MAX_NAMED]) + more
+            lines = lines or ["Nothing matches in the files that were searched."]
+            lines.append(f"[Not searched, as they are not text, too large or unreadable: {names}.]")
+        return ToolResult("\n".join(lines) or "Nothing matches.")
+
+    def write_file(self, path: str, content: str) -> ToolResult:
+        target = self._inside(path)
+        if path.endswith(("/", "\\")) or target == self._root or (target.exists() and not target.is_file()):
+            raise ToolError(f"{path} is not a file. Give a file's name.")
+        if target.exists() and not os.access(target, os.W_OK):  # a rename would replace it regardless
+            raise ToolError(f"{path} is read-only.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with locked(target.parent, LOCK_SECONDS):
+            old = self._read(target, path) if target.exists() else TextFile(b"", self._encoding)
+            data, remark = old.rewritten(content)
+            # A write that is made again after a crash finds its own content, and loses nothing.
+            if old.data and old.data != data and (reason := self._reason_to_keep(target, old)):
+                raise ToolError(f"Nothing was written: {path} {reason}")
+            replace_file(target, data)
+        new = TextFile(data, self._encoding)
+        seen = Seen(self._key(target), new.version, 0, len(new.text), written=True)
+        return ToolResult(f"Wrote {len(data):,} bytes to {self._shown(target)}.{remark}", seen=seen)
+
+    def _reason_to_keep(self, target: Path, file: TextFile) -> str | None:
+        """Why replacing the file could lose something that the model doesn't know of."""
+        if file.decoded is None or file.decoded.damaged_at is not None:
+            return "can't be read whole as text, so replacing it would destroy it. Write to a new file."
+        if self._context.blank(file.text) != file.text:
+            return "holds a secret that you weren't shown, which would be lost. Write to a new file."
+        key, version = self._key(target), file.version
+        seen = [part for part in self._context.seen if part.file == key]
+        current = [part for part in seen if part.version == version]
+        again = "Read it again, and make your change to what it holds now."
+        if seen and not current:
+            return f"has changed since you read it. {again}"
+        if not seen and target.stat().st_mtime > self._context.session_started_at:
+            return f"has changed since this conversation began. {again}"
+        known = _read_up_to(current)
+        if known < len(file.text) and (seen or len(file.text) > MOST_CHARACTERS):
+            line, column = file.text.count("\n", 0, known) + 1, known - file.text.rfind("\n", 0, known)
+            place = f"start_line {line}" + (f" and start_column {column}" if column > 1 else "")
+            return f"has text that you haven't read. Read on with {place}, or write to a new file."
+        return None
+
+    def _read(self, path: Path, name: str) -> TextFile:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
+            raise ToolError(f"{name} is not a file. If it is a folder, use list_files.")
+        if status.st_size > MOST_BYTES:
+            raise ToolError(f"{name} is over {SIZE_LIMIT}.")
+        with path.open("rb") as file:
+            return TextFile(file.read(status.st_size), self._encoding)
+
+    def _without_secrets(self, file: TextFile) -> TextFile:
+        """Before it is cut into pages or matches, which could each hold a part of one."""
+        shown = self._context.blank(file.text)
+        return file if shown == file.text else TextFile(shown.encode(errors="replace"), "utf-8")
+
+    def _key(self, path: Path) -> str:
+        return os.fsencode(f"{self._name}/{self._shown(path)}").decode(errors="replace")
+
+    def _inside(self, path: str) -> Path:
+        # Windows writes `\`, and macOS stores `ü` as two characters. A name that exists as given wins.
+        slashed = path.replace("\\", "/")
+        spellings = (
+            path,
+            slashed,
+            unicodedata.normalize("NFC", slashed),
+            unicodedata.normalize("NFD", slashed),
+        )
+        meant = next((each for each in spellings if os.path.lexists(self._root / each)), slashed)
+        if "\0" in path or not self._holds(self._root / meant):
+            raise ToolError(
+                f"{path!r} is outside the folder that you may use. Give a relative path within it."
+            )
+        return Path(os.path.realpath(self._root / meant))
+
+    def _holds(self, path: Path) -> bool:
+        real = Path(os.path.realpath(path))
+        # realpath gives up at a loop of links, and leaves any link after it unresolved.
+        return real.is_relative_to(self._root) and os.path.realpath(real) == str(real)
+
+    def _shown(self, path: Path) -> str:
+        return path.relative_to(self._root).as_posix()
+
+    def _matches(self, query: str, start: Path, skipped: list[str]) -> Iterator[str]:
+        start.stat()  # a path that isn't there is an error, not a search with no match
+        searched = 0
+        for count, path in enumerate(_walk(start)):
+            if count >= MOST_SEARCHED_PATHS or searched >= MOST_SEARCHED_BYTES:
+                yield "[Cut: there is too much to search it all. Narrow the path.]"
+                return
+            if not self._holds(path):
+                continue
+            name = self._shown(path)
+            if query in _folded(path.name):
+                yield name + "/" * path.is_dir()
+            if not path.is_file():
+                continue
+            try:
+                file = self._without_secrets(self._read(path, name))
+            except (OSError, ToolError):
+                skipped.append(name)
+                continue
+            searched += len(file.data)
+            if file.decoded is None:
+                skipped.append(name)
+            elif query in _folded(file.text):
+                for number, line in enumerate(unicodedata.normalize("NFC", file.text).split("\n"), 1):
+                    if (at := _folded(line).find(query)) >= 0:
+                        yield f"{name}:{number}: {line[max(at - 100, 0) : at + 200].strip()}"
+
+
+def _walk(start: Path) -> Iterator[Path]:
+    if not start.is_dir():
+        yield start
+    for folder, folders, files in os.walk(start):
+        folders[:] = sorted(name for name in folders if name != ".git")
+        yield from (Path(folder, name) for name in (*sorted(files), *folders))
+
+
+def _folded(text: str) -> str:
+    """For comparing: spreadsheets put a no-break space in `12,50 €`, and macOS splits `ü`."""
+    return unicodedata.normalize("NFC", text).lower().replace("\xa0", " ").replace("\u202f", " ")
+
+
+def _read_up_to(parts: Sequence[Seen]) -> int:
+    """Where the first text that none of the parts holds begins."""
+    end = 0
+    for part in sorted(parts, key=lambda part: part.start):
+        if part.start <= end:
+            end = max(end, part.end)
+    return end

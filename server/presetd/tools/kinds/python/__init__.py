@@ -1,0 +1,78 @@
+"""`type: python`: one function as one tool."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+from msgspec import Meta
+
+from presetd.config.settings import Finding
+from presetd.contracts.tool import Tool
+from presetd.errors import ToolError
+from presetd.tools.entry import Offer, Site, ToolEntry
+from presetd.tools.kinds.python.function import Function, as_tool_error
+from presetd.tools.kinds.python.modules import load_module
+from presetd.tools.kinds.python.signature import OPERATION_ID
+from presetd.tools.kinds.python.static_check import PythonCheck
+from presetd.util.file_versions import Stamps
+from presetd.util.threads import pool
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
+THREADS = 128
+HANGING_THREADS = 512
+
+
+class PythonTool(ToolEntry, tag_field="type", tag="python", frozen=True, kw_only=True):
+    """Calls a Python function. Its type hints give the schema, and its docstring the description."""
+
+    function: Annotated[str, Meta(description="The function, as `file.py:name` or `module:name`.")]
+
+    server_arguments: ClassVar[tuple[str, ...]] = (OPERATION_ID,)
+
+    def _parts(self) -> tuple[str, str]:
+        place, _, name = self.function.rpartition(":")
+        return place.strip(), name.strip()
+
+    def names(self) -> list[str]:
+        return [self._parts()[1]]
+
+    def _is_well_formed(self) -> bool:
+        place, name = self._parts()
+        return name.isidentifier() and (place.endswith(".py") or all(map(str.isidentifier, place.split("."))))
+
+    def findings(self, site: Site) -> Iterator[Finding]:
+        if not self._is_well_formed():
+            message = "Write `function` as `file.py:name` or `module:name`, such as `tools/tax.py:add_vat`."
+            yield Finding(("function",), "invalid-value", message)
+
+    def file_findings(self, site: Site) -> tuple[list[Finding], Stamps]:
+        """Warnings, since the preset serves without the tool."""
+        check = PythonCheck(site)
+        if self._is_well_formed():
+            check.function(*self._parts())
+        return [Finding(("function",), code, text, "warning") for code, text in check.faults], check.stamps
+
+    async def offer(self, site: Site, http: "ClientSession") -> Offer:
+        place, name = self._parts()
+
+        def find() -> Offer:
+            with as_tool_error():
+                module, files = load_module(place, site.folder)
+                found = getattr(module, name, None)
+                if not callable(found):
+                    advice = f" It is of type {type(found).__name__}. Name a plain, undecorated function."
+                    raise ToolError(f"{place} has no function `{name}`.{'' if found is None else advice}")
+                function = Function(found, pool(self.function, THREADS, HANGING_THREADS))
+            tool = Tool(
+                name,
+                function.description,
+                function.parameters,
+                function.run,
+                hidden=function.hidden,
+                defaults=function.defaults,
+            )
+            return Offer([tool], files=files)
+
+        # One thread a file, so that an import that hangs takes only one.
+        return await pool(f"import {place}", 1).run(find)

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of presets or runs."""

@@ -1,0 +1,138 @@
+"""Making keys, and telling whose one is and whether it may go on. Only their hashes are stored."""
+
+import hashlib
+import hmac
+import math
+import re
+import secrets
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from presetd.contracts.store import Key, Role, Store
+from presetd.errors import Refusal, StoreError
+from presetd.util.ids import new_id
+
+ADMIN = "admin"
+LARGEST_LIMIT = 10**15
+WINDOW_SECONDS = 60.0
+RECHECK_SECONDS = 0.2
+MOST_RECHECKED = 4096
+
+_GIVEN = Key(ADMIN, ADMIN, "admin", None, 0)
+_NAME = re.compile(r"\w[\w.@+ -]{0,63}(?<! )")
+
+
+def digest(secret: str) -> str:
+    # A key is random and long, so a fast hash is enough.
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def invalid_key() -> Refusal:
+    return Refusal(401, "invalid_key", "This key is unknown or has been revoked.")
+
+
+def name_in_use(name: str, keys: Iterable[Key]) -> str | None:
+    """What to tell someone before they make a key of that name. A revoked key's sessions are still there."""
+    namesakes = [key for key in keys if key.name == name]
+    if not namesakes:
+        return None
+    active = [key for key in namesakes if not key.revoked_at]
+    key = (active or namesakes)[-1]
+    return (
+        f"The name `{name}` is in use: {key.id} ({key.role}{'' if active else ', revoked'}) has it. "
+        "A new app or editor key of that name can read, continue and erase that owner's conversations. "
+        "Keep the name to replace a key; for anyone else, choose another."
+    )
+
+
+class Keys:
+    def __init__(self, store: Store, admin_key: str | None = None) -> None:
+        self._store = store
+        self._admin_digest = digest(admin_key) if admin_key else ""
+        self._rechecked: dict[str, tuple[float, bool]] = {}  # when, and whether it was revoked; by id
+
+    async def find(self, key_digest: str) -> Key | None:
+        if hmac.compare_digest(key_digest, self._admin_digest):
+            return _GIVEN
+        return await self._store.find_key(key_digest)
+
+    async def recheck(self, key: Key) -> None:
+        """For a request that lasts. All those of one key share a query. Raises Refusal once it is revoked."""
+        if key == _GIVEN:
+            return
+        now = time.monotonic()
+        at, revoked = self._rechecked.get(key.id, (-math.inf, False))
+        if not revoked and now - at >= RECHECK_SECONDS:
+            if len(self._rechecked) >= MOST_RECHECKED:
+                self._rechecked.clear()
+            self._rechecked[key.id] = (now, False)
+            with suppress(StoreError):  # a stream can outlast a database's restart
+                if revoked := await self._store.is_revoked(key.id):
+                    self._rechecked[key.id] = (now, True)
+        if revoked:
+            raise invalid_key()
+
+    async def count_request(self, key: Key) -> None:
+        """Raises Refusal past its requests per minute. A key without that limit costs no query."""
+        now = time.time()
+        if key.rpm and (ends_at := await self._store.count_request(key.id, key.rpm, now, WINDOW_SECONDS)):
+            seconds = max(math.ceil(min(ends_at - now, WINDOW_SECONDS)), 1)
+            message = f"This key is at its limit of requests per minute ({key.rpm:,}). Wait {seconds} s."
+            raise Refusal(429, "rate_limited", message, headers={"retry-after": str(seconds)})
+
+    def reference(self, key: Key, salt: str) -> str:
+        """Names a key in the database. PRESETD_ADMIN_KEY has no id there, and its value may change."""
+        return digest(salt + self._admin_digest) if key == _GIVEN else key.id
+
+    async def referred_to(self, reference: str, salt: str) -> Key | None:
+        if self._admin_digest and reference == self.reference(_GIVEN, salt):
+            return _GIVEN
+        return next(
+            (k for k in await self._store.list_keys() if k.id == reference and not k.revoked_at), None
+        )
+
+    async def own_admin(self) -> Key | None:
+        """PRESETD_ADMIN_KEY, or else the key that the first start made."""
+        if self._admin_digest:
+            return _GIVEN
+        return next((k for k in await self._store.list_keys() if k.name == ADMIN and not k.revoked_at), None)
+
+    async def create(
+        self,
+        name: str,
+        role: Role,
+        presets: Sequence[str] = (),
+        rpm: int | None = None,
+        daily_tokens: int | None = None,
+    ) -> tuple[Key, str]:
+        """The key and its secret, which can't be had again."""
+        if name.lower() == ADMIN:
+            raise Refusal(400, "invalid_value", "The name `admin` is reserved. Choose another.", param="name")
+        if not _NAME.fullmatch(name):
+            message = "A key's name has 1 to 64 letters, digits, spaces or `_.@+-`, a letter or digit first."
+            raise Refusal(400, "invalid_value", message, param="name")
+        if presets and role == "admin":
+            raise Refusal(400, "invalid_value", "An admin can't be limited to some presets.", param="presets")
+        for param, limit in (("rpm", rpm), ("daily_tokens", daily_tokens)):
+            if limit is not None and not 1 <= limit <= LARGEST_LIMIT:
+                message = f"`{param}` must be from 1 to {LARGEST_LIMIT:,}. For no limit, leave it out."
+                raise Refusal(400, "invalid_value", message, param=param)
+        if daily_tokens and role == "approver":
+            message = "An approver uses no tokens: a run's count against the key that started it."
+            raise Refusal(400, "invalid_value", message, param="daily_tokens")
+        presets = tuple(presets)
+        return await self._add(
+            Key(new_id("key"), name, role, presets or None, time.time(), None, rpm, daily_tokens)
+        )
+
+    async def first_admin_key(self) -> str | None:
+        """A new admin key, unless the server has one."""
+        if await self.own_admin():
+            return None
+        return (await self._add(Key(new_id("key"), ADMIN, "admin", None, time.time())))[1]
+
+    async def _add(self, key: Key) -> tuple[Key, str]:
+        secret = f"pd_{secrets.token_hex(24)}"
+        await self._store.add_key(key, digest(secret))
+        return key, secret

@@ -1,0 +1,168 @@
+"""`/v1/presets`: the presets, their chat endpoint and their sessions."""
+
+from typing import Any
+
+from litestar import Response, delete, get, post
+from msgspec import Struct
+
+from presetd.config.substitution import expand
+from presetd.contracts.store import SessionRow
+from presetd.domain.messages import UserMessage
+from presetd.domain.views import Run, StreamEvent, Transcript
+from presetd.errors import Refusal, UnsetVariable
+from presetd.loop.commands import commands_of
+from presetd.loop.start import Ask
+from presetd.presets.preset import Preset
+from presetd.runs.attachments import attachment, refuse_too_many
+from presetd.sessions.resends import KeyedResend
+from presetd.sessions.transcript import no_such_session
+from presetd.util.texts import as_text
+from presetd.web.answers import answer, json
+from presetd.web.auth.access import CHATTERS, UserQuery, may_use, preset_of, presets_of
+from presetd.web.context import Request, body_of, header_of, query_of, services, session_name, user_name
+from presetd.web.openapi import Api
+
+Variables = dict[str, str | int | float | bool | None]
+
+
+class Required(Struct):
+    required: bool
+
+
+class PresetView(Struct):
+    id: str
+    title: str
+    description: str
+    revision: str
+    lazy: bool
+    handlers: list[str]
+    variables: dict[str, str | Required]  # as in the file: a default, or {required: true}
+    model: str  # the provider's name for the model that a run starts on
+    commands: dict[str, tuple[str, ...]]  # each with the words that may follow it
+
+
+class PresetList(Struct):
+    data: list[PresetView]
+
+
+class AttachmentBody(Struct, forbid_unknown_fields=True):
+    media_type: str
+    data: str  # base64
+    name: str | None = None
+
+
+class ChatBody(Struct, forbid_unknown_fields=True):
+    message: str
+    session: str | None = None
+    user: str | None = None
+    stream: bool | None = None
+    variables: Variables | None = None
+    attachments: list[AttachmentBody] | None = None
+
+
+class SessionQuery(UserQuery):
+    owner: str | None = None  # for admins
+
+
+def view_of(preset: Preset) -> PresetView:
+    return PresetView(
+        id=preset.id,
+        title=preset.spec.title or preset.id,
+        description=preset.spec.description,
+        revision=preset.revision,
+        lazy=preset.lazy,
+        handlers=[str(getattr(handler, "__struct_config__").tag) for handler in preset.handlers],  # noqa: B009
+        variables={
+            name: Required(True) if value is None else value for name, value in preset.variables.items()
+        },
+        model=_model_name(preset),
+        commands=commands_of(preset),
+    )
+
+
+def _model_name(preset: Preset) -> str:
+    written = preset.models[preset.model].model
+    try:
+        return expand(written)
+    except UnsetVariable:
+        return written
+
+
+def as_texts(variables: Variables | None) -> dict[str, str]:
+    return {name: as_text(value) for name, value in (variables or {}).items() if value is not None}
+
+
+def ask_of(request: Request, body: ChatBody) -> Ask:
+    given = body.attachments or []
+    refuse_too_many(len(given), "attachments")
+    files = tuple(attachment(a.media_type, a.data, a.name, f"attachments[{n}]") for n, a in enumerate(given))
+    if not body.message.strip() and not files:
+        raise Refusal(400, "invalid_value", "`message` is empty.", param="message")
+    return Ask(
+        owner=request.auth.name,
+        messages=[UserMessage(body.message, attachments=files)],
+        session=session_name(body.session),
+        user=user_name(body.user),
+        variables=as_texts(body.variables),
+        stream=bool(body.stream),
+    )
+
+
+@get("/v1/presets", roles=CHATTERS, api=Api(answer=PresetList))
+async def list_presets(request: Request) -> Response[Any]:
+    """List the presets that this key may use."""
+    return json(PresetList([view_of(preset) for preset in presets_of(request)]))
+
+
+@get("/v1/presets/{id:str}", roles=CHATTERS, api=Api(answer=PresetView))
+async def get_preset(request: Request) -> Response[Any]:
+    """Describe one preset."""
+    return json(view_of(preset_of(request, request.path_params["id"])))
+
+
+@post(
+    "/v1/presets/{id:str}/chat",
+    roles=CHATTERS,
+    api=Api(body=ChatBody, answer=Run, stream=StreamEvent, failure=Run, headers=("Idempotency-Key",)),
+)
+async def chat(request: Request) -> Response[Any]:
+    """Send a message, and get the run that answers it."""
+    preset = preset_of(request, request.path_params["id"])
+    body = await body_of(request, ChatBody)
+    key = header_of(request, "Idempotency-Key")
+    resend = KeyedResend(request.auth.name, preset.id, key, body) if key else None
+    feed = await services(request).runs.chat(preset, ask_of(request, body), request.auth, resend)
+    return await answer(request, feed, body.stream)
+
+
+_SESSION = "/v1/presets/{id:str}/sessions/{name:str}"
+
+
+@get(_SESSION, roles=CHATTERS, api=Api(query=SessionQuery, answer=Transcript))
+async def get_session(request: Request) -> Response[Any]:
+    """Read a session's messages, state and usage."""
+    return json(await services(request).runs.transcript(await _session_of(request)))
+
+
+@delete(_SESSION, roles=CHATTERS, status_code=200, api=Api(query=SessionQuery, answer=dict[str, bool]))
+async def erase_session(request: Request) -> Response[Any]:
+    """Erase a session and its runs."""
+    await services(request).runs.erase(await _session_of(request))
+    return json({"deleted": True})
+
+
+async def _session_of(request: Request) -> SessionRow:
+    """It needs no preset: a session can be read and erased after its file has gone."""
+    key, query = request.auth, query_of(request, SessionQuery)
+    preset_id, name = request.path_params["id"], request.path_params["name"]
+    owner = query.owner or key.name
+    if (owner != key.name and key.role != "admin") or not may_use(key, preset_id) or "\0" in preset_id + name:
+        raise no_such_session()
+    runs = services(request).runs
+    row = await runs.store.find_session(owner, preset_id, name)
+    if row is None or (query.user and query.user != row.user):
+        raise no_such_session()
+    return row
+
+
+ROUTES = [list_presets, get_preset, chat, get_session, erase_session]

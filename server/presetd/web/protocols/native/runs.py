@@ -1,0 +1,124 @@
+"""`/v1/runs`: reading, following, cancelling, retrying and deciding runs."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Annotated, Any, TypeVar
+
+from litestar import Response, get, post
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from presetd.contracts.store import RunFilter, RunRow, Store
+from presetd.domain.views import DecisionBody, Run, Status, StreamEvent
+from presetd.errors import Refusal
+from presetd.web.answers import answer, json
+from presetd.web.auth.access import (
+    CHATTERS,
+    DECIDERS,
+    UserQuery,
+    may_use,
+    run_of,
+    run_to_decide,
+    visible_runs,
+)
+from presetd.web.context import Request, body_of, header_of, query_of, services
+from presetd.web.openapi import Api
+
+T = TypeVar("T")
+
+
+class RunQuery(Struct):
+    status: Status | None = None
+    preset: str | None = None
+    session: str | None = None
+    user: str | None = None
+    cursor: str | None = None
+    limit: Annotated[int, Meta(ge=1, le=200)] = 50
+
+
+class RunList(Struct):
+    data: list[Run]
+    next: str | None  # the `cursor` of the next page
+
+
+class RetryBody(Struct, forbid_unknown_fields=True):
+    stream: bool | None = None
+
+
+def filter_of(request: Request, query: RunQuery) -> RunFilter:
+    where = visible_runs(request.auth)
+    where = replace(where, status=query.status, session=query.session, user=query.user, before=query.cursor)
+    if query.preset:
+        where = replace(where, presets=[query.preset] if may_use(request.auth, query.preset) else [])
+    return where
+
+
+async def page_of(
+    store: Store, where: RunFilter, limit: int, read: Callable[[RunRow], Awaitable[T]]
+) -> tuple[list[T], str | None]:
+    """The runs as `read` gives them, and the next page's cursor."""
+    rows = await store.find_runs(where, limit + 1)
+    page = []
+    for row in rows[:limit]:
+        with suppress(Refusal):  # erased just now
+            page.append(await read(row))
+    return page, rows[limit - 1].id if len(rows) > limit else None
+
+
+@get("/v1/runs", roles=DECIDERS, api=Api(query=RunQuery, answer=RunList))
+async def list_runs(request: Request) -> Response[Any]:
+    """List runs, newest first."""
+    runs, query = services(request).runs, query_of(request, RunQuery)
+    return json(RunList(*await page_of(runs.store, filter_of(request, query), query.limit, runs.view)))
+
+
+@get("/v1/runs/{id:str}", roles=DECIDERS, api=Api(query=UserQuery, answer=Run))
+async def get_run(request: Request) -> Response[Any]:
+    """Read a run."""
+    return json(await services(request).runs.view(await run_of(request, request.path_params["id"])))
+
+
+@get(
+    "/v1/runs/{id:str}/events",
+    roles=DECIDERS,
+    api=Api(query=UserQuery, stream=StreamEvent, headers=("Last-Event-ID",)),
+)
+async def follow_run(request: Request) -> Response[Any]:
+    """Stream a run's events, from the start or after Last-Event-ID."""
+    row = await run_of(request, request.path_params["id"])
+    feed = await services(request).runs.follow(row, header_of(request, "Last-Event-ID"))
+    return await answer(request, feed, True)
+
+
+@post("/v1/runs/{id:str}/cancel", roles=CHATTERS, counted=False, api=Api(query=UserQuery, answer=Run))
+async def cancel_run(request: Request) -> Response[Any]:
+    """Cancel a run that is running or waiting."""
+    row = await run_of(request, request.path_params["id"])
+    return json(await services(request).runs.cancel(row, request.auth))
+
+
+@post(
+    "/v1/runs/{id:str}/retry",
+    roles=CHATTERS,
+    api=Api(query=UserQuery, body=RetryBody, answer=Run, stream=StreamEvent, failure=Run),
+)
+async def retry_run(request: Request) -> Response[Any]:
+    """Go on from a failed run's stored history, in a new run."""
+    row = await run_of(request, request.path_params["id"])
+    stream = bool((await body_of(request, RetryBody)).stream)
+    return await answer(request, await services(request).runs.retry(row, stream, request.auth), stream)
+
+
+@post(
+    "/v1/runs/{id:str}/decisions",
+    roles=DECIDERS,
+    api=Api(query=UserQuery, body=DecisionBody, answer=Run, stream=StreamEvent, failure=Run),
+)
+async def decide_call(request: Request) -> Response[Any]:
+    """Decide a call that needs approval or whose outcome is unknown."""
+    body = await body_of(request, DecisionBody)
+    row = await run_to_decide(request, request.path_params["id"], body.call)
+    return await answer(request, await services(request).runs.decide(row, body, request.auth), body.stream)
+
+
+ROUTES = [list_runs, get_run, follow_run, cancel_run, retry_run, decide_call]
