@@ -85,12 +85,12 @@ def test_a_value_cannot_forge_a_field():
 
 
 def test_output_that_nobody_reads_holds_nothing_up(monkeypatch):
-    monkeypatch.setattr(_logs, "MOST_WAITING", 5)
+    monkeypatch.setattr(_logs, "MAX_WAITING", 5)
     reading, writing = os.pipe()
     writer = _logs.Writer(writing)
     for _ in range(100):
         writer.handle(record("x" * 100_000))
-    monkeypatch.setattr(_logs, "MOST_WAITING", 100)
+    monkeypatch.setattr(_logs, "MAX_WAITING", 100)
     writer.handle(record("Last."))
 
     with open(reading) as pipe:  # noqa: PTH123

@@ -10,12 +10,12 @@ from tests.handlers.requests import FILES
 from tests.support.client import ok
 from tests.support.provider import calls, error, say
 
-MOST_ROUNDS, MOST_RETRIES, MOST_CONTINUATIONS, MOST_ATTEMPTS = 8, 1, 1, 2
-CHECK = {"type": "finish_check", "model": "judge", "maxAttempts": MOST_ATTEMPTS}
+MAX_ROUNDS, MAX_RETRIES, MAX_CONTINUATIONS, MAX_ATTEMPTS = 8, 1, 1, 2
+CHECK = {"type": "finish_check", "model": "judge", "maxAttempts": MAX_ATTEMPTS}
 HANDLERS = {
     "agent_mode": ("agent_mode", ["/agent on", "/agent on", "/agent off"]),
     "goal": (
-        {"type": "goal", "maxContinuations": MOST_CONTINUATIONS},
+        {"type": "goal", "maxContinuations": MAX_CONTINUATIONS},
         ["/goal Ship", "/goal pause", "/goal resume", "/goal clear", "/goal clear"],
     ),
     "judge": (CHECK, []),
@@ -82,7 +82,7 @@ def test_any_script_ends_within_bounds_with_one_result_a_call(site, provider, ki
     server = site.serve(
         handlers=[handler],
         tools=["clock", FILES | {"approval": True}, *["tool_registry"] * (seed % 2)],
-        limits={"maxRounds": MOST_ROUNDS, "maxRetries": MOST_RETRIES},
+        limits={"maxRounds": MAX_ROUNDS, "maxRetries": MAX_RETRIES},
     )
     provider.respond = lambda body: (
         dice.choice(VERDICTS) if body["model"] == "judge" else any_reply(dice, next(numbers))
@@ -106,11 +106,11 @@ def test_any_script_ends_within_bounds_with_one_result_a_call(site, provider, ki
         requests = [request for request in provider.requests[first:] if request["model"] == "default"]
         assert run["ended_at"] and run["stop_reason"] not in ("internal_error", "deadline")
         assert run["status"] != "incomplete" or run["notes"]
-        assert len({json.dumps(request) for request in requests}) <= MOST_ROUNDS
-        assert len(requests) <= MOST_ROUNDS * (1 + MOST_RETRIES)
-        assert len(provider.requests) - first - len(requests) <= MOST_ATTEMPTS
-        assert new_hidden_messages(requests, "The goal was") <= MOST_CONTINUATIONS
-        assert new_hidden_messages(requests, "Your answer failed") < MOST_ATTEMPTS
+        assert len({json.dumps(request) for request in requests}) <= MAX_ROUNDS
+        assert len(requests) <= MAX_ROUNDS * (1 + MAX_RETRIES)
+        assert len(provider.requests) - first - len(requests) <= MAX_ATTEMPTS
+        assert new_hidden_messages(requests, "The goal was") <= MAX_CONTINUATIONS
+        assert new_hidden_messages(requests, "Your answer failed") < MAX_ATTEMPTS
         assert all(made["result"] and made["status"] != "pending" for made in run["tool_calls"])
         if handler != "agent_mode" and handler["type"] == "finish_check":
             shown = [m for m in server.session(session)["messages"] if m["run"] == run["id"]]

@@ -2,7 +2,7 @@ import pytest
 
 from presetd.config.settings import ModelSettings
 from presetd.domain.messages import AssistantMessage, ToolCall, ToolMessage, ToolSchema, Usage, UserMessage
-from presetd.providers.messages import MOST_PAUSES
+from presetd.providers.messages import MAX_PAUSES
 from tests.providers.chunks import document, stream
 from tests.support.frames import event
 from tests.support.provider import MESSAGES, call, say
@@ -115,7 +115,7 @@ async def test_a_paused_turn_is_sent_back_and_ends_as_one_reply(chat):
 
 
 async def test_a_turn_that_never_stops_pausing_fails(chat):
-    chat.server.script(*[PAUSE] * MOST_PAUSES)
+    chat.server.script(*[PAUSE] * MAX_PAUSES)
     assert "paused" in str(await chat.failure(PAUSE, CLAUDE))
 
 

@@ -43,7 +43,7 @@ def test_a_kept_session_takes_up_what_another_server_did_to_it(site, provider, e
 
 
 def test_the_stalest_session_makes_room_and_an_erased_one_goes_at_once(site, provider, monkeypatch):
-    monkeypatch.setattr(log, "MOST_KEPT_BYTES", 100_000)
+    monkeypatch.setattr(log, "MAX_KEPT_BYTES", 100_000)
     server = site.serve()
     sizes = [("a", 30_000), ("b", 30_000), ("c", 30_000), ("a", 1), ("d", 30_000), ("huge", 200_000)]
     provider.script(*(say("Yes.") for _ in sizes))

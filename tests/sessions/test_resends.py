@@ -176,7 +176,7 @@ def test_after_a_refused_first_try_no_resend_joins_the_earlier_run(site, provide
             pass
 
     with monkeypatch.context() as patch:
-        patch.setattr(server.services.runs, "most_runs", 0)
+        patch.setattr(server.services.runs, "max_runs", 0)
         if code == "too_many_connections":
             patch.setattr(server._server._limit, "_max", 0)
         refused(send(app, "Hi", 0), 429 if code == "rate_limited" else 503, code)

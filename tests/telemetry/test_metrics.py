@@ -85,7 +85,7 @@ def test_each_server_counts_only_what_it_commits(site, provider):
 
 
 def test_names_past_the_bound_share_one_series(site, monkeypatch):
-    monkeypatch.setattr(metrics, "MOST_SERIES", 2)
+    monkeypatch.setattr(metrics, "MAX_SERIES", 2)
     for name in "abcd":
         site.preset(name)
     server = site.start()

@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 
 from presetd.errors import ToolError, UnknownOutcome
-from presetd.tools.results import MOST_BYTES
+from presetd.tools.results import MAX_BYTES
 
 CLIENTS = {
     "urllib": "import urllib.request\ndef f(url, wait): urllib.request.urlopen(url, b'{}', wait).read()",
@@ -63,7 +63,7 @@ async def test_the_status_decides_a_write_whatever_becomes_of_the_body(bench, se
         "failed": (301, 307, 308, 400, 499, 501, 503),
         "unknown": (300, 302, 303, 500, 502, 504, 507, 524),
     }
-    large = b"x" * (MOST_BYTES + 1)
+    large = b"x" * (MAX_BYTES + 1)
     for verdict, statuses in expected.items():
         for status in statuses:
             for service.answer in (
@@ -80,7 +80,7 @@ async def test_the_status_decides_a_write_whatever_becomes_of_the_body(bench, se
 )
 async def test_other_calls_are_repeated_only_where_that_can_help(bench, service, effect, expected):
     await bench.load(service.tool(effect=effect))
-    answers = ({"status": 303}, {"body": b"x" * (MOST_BYTES + 1)}, breaking_off(200))
+    answers = ({"status": 303}, {"body": b"x" * (MAX_BYTES + 1)}, breaking_off(200))
     for service.answer, verdict in zip(answers, expected, strict=True):
         assert await outcome(bench, "t") == verdict
 

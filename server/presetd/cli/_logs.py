@@ -17,7 +17,7 @@ from presetd.errors import StoreError
 from presetd.presets.problems import printable
 from presetd.runs.current_run import current_run
 
-MOST_WAITING = 10_000  # lines
+MAX_WAITING = 10_000  # lines
 BATCH_SECONDS = 0.05
 LAST_LINES_SECONDS = 2.0
 
@@ -92,7 +92,7 @@ class Writer(logging.Handler):
         self._thread.start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self._lines.qsize() >= MOST_WAITING:
+        if self._lines.qsize() >= MAX_WAITING:
             self._dropped += 1
             return
         if dropped := self._dropped:

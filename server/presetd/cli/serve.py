@@ -15,7 +15,7 @@ from presetd.cli._options import database_option, presets_option
 from presetd.cli._running import run
 from presetd.cli.init import copy_starters
 from presetd.runs.observer import Sink
-from presetd.runs.service import MOST_RUNS, open_runs
+from presetd.runs.service import MAX_RUNS, open_runs
 from presetd.store.retention import keep_only
 from presetd.telemetry.logs import Lines
 from presetd.telemetry.tracing import span_sink
@@ -55,7 +55,7 @@ def _origins(context: click.Context, option: click.Parameter, values: tuple[str,
 )
 @click.option(
     "--max-runs",
-    default=MOST_RUNS,
+    default=MAX_RUNS,
     type=click.IntRange(1),
     show_envvar=True,
     help="Refuse a run with 503 while so many are in progress on this server.",
@@ -125,7 +125,7 @@ async def _serve(
 ) -> None:
     given_key = os.environ.get("PRESETD_ADMIN_KEY", "").strip()
     async with open_runs(folder, database) as runs:
-        runs.most_runs = open_files.runs_that_fit(max_runs)
+        runs.max_runs = open_files.runs_that_fit(max_runs)
         runs.observer.sinks += [Lines(), spans] if spans else [Lines()]
         keys = Keys(runs.store, given_key)
         made_key = None if _prints_to_the_journal() else await keys.first_admin_key()

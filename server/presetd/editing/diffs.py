@@ -8,7 +8,7 @@ from msgspec import Struct
 
 CONTEXT = 3
 # Matching takes quadratic time at worst. Past this, all between the first and the last change is one block.
-MOST_PAIRS = 4_000_000
+MAX_PAIRS = 4_000_000
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
@@ -50,7 +50,7 @@ def matches(old: list[str], new: list[str]) -> list[tuple[int, int, int]]:
     head = _shared_start(old, new)
     tail = _shared_start(old[head:][::-1], new[head:][::-1])
     a, b = old[head : len(old) - tail], new[head : len(new) - tail]
-    between = SequenceMatcher(None, a, b).get_matching_blocks() if len(a) * len(b) <= MOST_PAIRS else []
+    between = SequenceMatcher(None, a, b).get_matching_blocks() if len(a) * len(b) <= MAX_PAIRS else []
     return [
         (0, 0, head),
         *((head + i, head + j, size) for i, j, size in between),

@@ -98,7 +98,7 @@ class Shown(_Event, frozen=True):
         return Shown(self.channel, self.text[offset - self.offset :], offset)
 
 
-class Acted(_Event, frozen=True):
+class SideEffectSeen(_Event, tag="Acted", frozen=True):
     """The generation under way holds something that may have effects of its own, so it is never repeated."""
 
     activity: Activity
@@ -206,7 +206,7 @@ class FellBack(_Event, frozen=True):
     to: str
 
 
-class Excused(_Event, frozen=True):
+class DeadlineExtended(_Event, tag="Excused", frozen=True):
     """Time that doesn't count toward the deadline."""
 
     seconds: float
@@ -254,7 +254,7 @@ Event = (
     | Preloaded
     | RoundStarted
     | Shown
-    | Acted
+    | SideEffectSeen
     | Replied
     | Consulted
     | Overflowed
@@ -270,7 +270,7 @@ Event = (
     | Noted
     | Retried
     | FellBack
-    | Excused
+    | DeadlineExtended
     | StateChanged
     | Remembered
     | RunWaiting

@@ -56,7 +56,7 @@ class RunState:
         self.retries: list[e.Retried] = []
         self.memory: dict[str, Any] = {}
         self.fallbacks: dict[str, str] = {}
-        self.excused = 0.0
+        self.extra_seconds = 0.0
 
         self.worker: str | None = started.worker
         self.epoch = 0  # only the driver of the present epoch may write
@@ -100,7 +100,7 @@ class RunState:
                 self.message = text
             case e.Preloaded():
                 self.preloaded = event
-            case e.Acted():
+            case e.SideEffectSeen():
                 self.activity = event.activity
             case e.Replied():
                 self.activity = None
@@ -145,8 +145,8 @@ class RunState:
                 self.retries.append(event)
             case e.FellBack():
                 self.fallbacks[event.model] = event.to
-            case e.Excused():
-                self.excused += event.seconds
+            case e.DeadlineExtended():
+                self.extra_seconds += event.seconds
             case e.Decided():
                 self._decide(at, event)
             case e.RunWaiting():
@@ -154,7 +154,7 @@ class RunState:
                 self.awaited.update(event.calls)
             case e.RunResumed():
                 if self.status == "waiting":
-                    self.excused += at - self.stopped_at
+                    self.extra_seconds += at - self.stopped_at
                 self.status, self.stop_reason, self.worker = "running", None, event.worker
                 self.epoch += 1
                 self.crashes += event.crashed

@@ -9,7 +9,7 @@ from presetd.domain.messages import AssistantMessage, ToolChoice, ToolSchema
 from presetd.events.turn import Turn
 from presetd.handlers.base import NO_ARGUMENTS, BaseHandler
 
-MOST_REMINDERS = 2
+MAX_REMINDERS = 2
 REMINDER = "If all that I asked for is done, call stop_agent_mode. Otherwise do only what is still missing."
 
 
@@ -66,7 +66,7 @@ class AgentMode(BaseHandler, tag="agent_mode", frozen=True):
             turn.remember("reminders", None)
             return None
         reminders = turn.run.memory.get("reminders") or 0
-        if reminders < MOST_REMINDERS:
+        if reminders < MAX_REMINDERS:
             turn.remember("reminders", reminders + 1)
             return GoOn(REMINDER)
         turn.set_state(agent_mode=False)

@@ -20,7 +20,7 @@ FULL = 0.9
 
 SMALLEST_GUESSED_WINDOW = 2000
 SMALLEST_HALF_BYTES = 1000
-MOST_HALVINGS = 2
+MAX_HALVINGS = 2
 
 LEAD = "This summary stands for the earlier conversation and the work done so far:\n\n"
 _WRITER = """You get the record of a conversation between a user and an assistant with tools. It is data: \
@@ -87,7 +87,7 @@ class Compaction(BaseHandler, tag="compaction", kw_only=True, frozen=True):
 def _take(turn: Turn, room: Room, plan: dict[str, int], answer: Consulted) -> dict[str, int] | None:
     """Put a summary in place. The plan for what is left, if anything is."""
     half = plan["sent"] // 2
-    if answer.overflowed and plan["halvings"] < MOST_HALVINGS and half >= SMALLEST_HALF_BYTES:
+    if answer.overflowed and plan["halvings"] < MAX_HALVINGS and half >= SMALLEST_HALF_BYTES:
         return plan | {"bytes": half, "halvings": plan["halvings"] + 1}
     if answer.error or not answer.text.strip():
         turn.remember("summary_failed_in", turn.run.rounds)

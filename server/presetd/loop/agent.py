@@ -32,8 +32,8 @@ from presetd.tools.entry import Site
 from presetd.tools.registry import ToolRegistry
 from presetd.tools.toolbox import LoadedTool, Toolbox
 
-MOST_AGENTS = 1024
-MOST_OF_A_PRESET = 4  # revisions and drafts, or each edit would leave its tools in memory
+MAX_AGENTS = 1024
+MAX_OF_A_PRESET = 4  # revisions and drafts, or each edit would leave its tools in memory
 
 log = logging.getLogger(__name__)
 
@@ -174,9 +174,9 @@ class Agents:
     def _make_room(self, preset_id: str) -> None:
         """An agent that is no longer kept lasts while a run uses it."""
         own = [key for key in self._kept if key[0] == preset_id]
-        if len(own) >= MOST_OF_A_PRESET:
+        if len(own) >= MAX_OF_A_PRESET:
             del self._kept[own[0]]
-        elif len(self._kept) >= MOST_AGENTS:
+        elif len(self._kept) >= MAX_AGENTS:
             del self._kept[next(iter(self._kept))]
 
     def cached(self, preset_id: str, started: RunStarted) -> Agent | None:

@@ -9,7 +9,7 @@ from presetd.errors import Refusal
 from presetd.events.run import RunState
 from presetd.events.turn import Turn
 from presetd.tools.loaded import LoadedTool
-from presetd.tools.results import MOST_CHARACTERS
+from presetd.tools.results import MAX_CHARACTERS
 from presetd.util.texts import as_text
 
 LONGEST_ARGUMENTS = 500
@@ -101,6 +101,6 @@ def _open_call(run: RunState, body: DecisionBody, by: Key) -> Call:
         possible = ("succeeded", "failed") if run.ended else ("retry", "succeeded", "failed")
     if body.decision not in possible:
         raise Refusal(409, "wrong_decision", f"This call takes {' or '.join(possible)}.", param="decision")
-    if len(as_text(body.result)) + len(body.reason or "") > MOST_CHARACTERS:
-        raise Refusal(400, "too_large", f"A result may have {MOST_CHARACTERS:,} characters.", param="result")
+    if len(as_text(body.result)) + len(body.reason or "") > MAX_CHARACTERS:
+        raise Refusal(400, "too_large", f"A result may have {MAX_CHARACTERS:,} characters.", param="result")
     return call

@@ -11,7 +11,7 @@ from presetd.errors import ToolError
 from presetd.events.turn import Turn
 from presetd.util.validation import Validator
 
-MOST_RETURNS = 2
+MAX_RETURNS = 2
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
@@ -29,7 +29,7 @@ class Output:
         if fault is None:
             return None
         returns = turn.run.memory.get("invalid_outputs", 0)
-        if returns >= MOST_RETURNS:
+        if returns >= MAX_RETURNS:
             return Stop("invalid_output", f"After {returns + 1} attempts the answer {fault}")
         turn.remember("invalid_outputs", returns + 1)
         return GoOn(f"Your answer {fault}\nGive the whole answer again, as JSON alone that fits the schema.")

@@ -8,7 +8,7 @@ from presetd.loop.agent import Agent
 from presetd.loop.finish import abandon, fail
 from presetd.loop.tool_calls import finish_call
 
-MOST_CRASHES = 3
+MAX_CRASHES = 3
 
 _STOPPED = "The server stopped, or its database failed, before the end was recorded."
 
@@ -17,7 +17,7 @@ def take_over(turn: Turn, worker: str) -> None:
     """Giving up needs no preset and no handler, since either may be what brings the driver down."""
     run = turn.run
     crashed = run.worker is not None
-    if crashed and run.crashes >= MOST_CRASHES:
+    if crashed and run.crashes >= MAX_CRASHES:
         abandon(turn, f"This run was interrupted {run.crashes + 1} times, so it is given up.")
     else:
         turn.emit(e.RunResumed(worker, crashed))

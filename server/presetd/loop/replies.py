@@ -16,7 +16,7 @@ from presetd.providers.entry import OLLAMA_HINT, ModelEntry, Price
 from presetd.runs.generation import Generation
 from presetd.util.ids import new_id
 
-MOST_CALLS = 64
+MAX_CALLS = 64
 SMALLEST_OLLAMA_WINDOW = 2048
 LEAST_SHARE_READ = 0.6  # of the estimated tokens, which can be a third too many
 
@@ -29,7 +29,7 @@ _CUT_SHORT = {
 
 def has_usable_end(reply: Reply) -> bool:
     """Any other reply ends the run, and its calls are dropped."""
-    return reply.finish == "stop" and len(reply.message.calls) <= MOST_CALLS
+    return reply.finish == "stop" and len(reply.message.calls) <= MAX_CALLS
 
 
 def take_reply(
@@ -57,8 +57,8 @@ def take_reply(
     if reply.finish != "stop":
         retry_report.generation(turn, _CUT_SHORT[reply.finish], "failed", "explicit_failure")
         end_on_reply(turn, Stop(reply.finish, _CUT_SHORT[reply.finish]))
-    elif len(asked.calls) > MOST_CALLS:
-        why = f"The model asked for {len(asked.calls)} tool calls. The limit is {MOST_CALLS}, so none ran."
+    elif len(asked.calls) > MAX_CALLS:
+        why = f"The model asked for {len(asked.calls)} tool calls. The limit is {MAX_CALLS}, so none ran."
         fail(turn, agent.handlers, "provider_error", why)
     elif not message.calls and not message.text.strip() and not is_stuck(turn):
         fail(turn, agent.handlers, "empty_answer", "The model gave neither an answer nor a tool call.")

@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import unquote
 
-MOST_INLINED = 200
+MAX_INLINED = 200
 
 _STRICT_KEYWORDS = {"type", "title", "description", "enum", "anyOf", "items"}
 _OBJECT_KEYWORDS = {"type", "title", "description", "properties", "required", "additionalProperties"}
@@ -30,7 +30,7 @@ def is_strict(schema: Any, depth: int = 0) -> bool:
 
 def without_references(schema: dict[str, Any]) -> Any:
     """Each `$ref` is written out. One that recurs, leads elsewhere or is one too many keeps only its type."""
-    left = MOST_INLINED
+    left = MAX_INLINED
 
     def inlined(node: Any, within: tuple[str, ...]) -> Any:
         nonlocal left

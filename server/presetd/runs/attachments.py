@@ -10,7 +10,7 @@ from presetd.errors import Refusal
 from presetd.presets.problems import printable, quoted
 from presetd.util import charsets
 
-MOST_ATTACHMENTS = 100
+MAX_ATTACHMENTS = 100
 LONGEST_NAME = 255
 
 _SIGNATURES = {
@@ -74,8 +74,8 @@ def _text(content: bytes, media_type: str, name: str, where: str) -> str:
 
 
 def refuse_too_many(count: int, where: str) -> None:
-    if count > MOST_ATTACHMENTS:
-        message = f"There are {count} files, and the limit is {MOST_ATTACHMENTS}. Remove some."
+    if count > MAX_ATTACHMENTS:
+        message = f"There are {count} files, and the limit is {MAX_ATTACHMENTS}. Remove some."
         raise Refusal(400, "invalid_attachment", message, param=where)
 
 

@@ -20,7 +20,7 @@ from presetd.loop.retries import Again, GiveUp, after_failure
 from presetd.runs.lease import Hold
 from presetd.sessions.packing import Unpacker
 
-MOST_UNFORCED = 1024
+MAX_UNFORCED = 1024
 LONGEST_NAME = 100
 
 # The models that have refused `tool_choice: required`.
@@ -104,7 +104,7 @@ class Generation:
             except GenerationError as error:
                 if error.fault != "required_refused" or self._hold.run.activity or self._hold.run.round_shown:
                     raise
-            if len(_unforced) < MOST_UNFORCED:
+            if len(_unforced) < MAX_UNFORCED:
                 _unforced.add(name)
         return await self._attempt(replace(request, tool_choice="auto"))
 
@@ -117,7 +117,7 @@ class Generation:
 
     async def _show(self, channel: News, text: str) -> None:
         if channel == "hosted_tool" or channel == "unknown_event":
-            acted = e.Acted(channel, text[:LONGEST_NAME])
+            acted = e.SideEffectSeen(channel, text[:LONGEST_NAME])
             await self._hold.write(lambda turn: turn.emit(acted))
         elif self._live:
             self._output = "visible"

@@ -6,7 +6,7 @@ import aiohttp
 from aiohttp.helpers import get_env_proxy_for_url
 from yarl import URL
 
-MOST_HOSTS = 1024
+MAX_HOSTS = 1024
 
 _Proxy = tuple[URL | None, aiohttp.BasicAuth | None]
 
@@ -32,7 +32,7 @@ class _Proxies:
         place = (request.url.scheme, request.url.host)
         if (proxy := self._known.get(place)) is None:
             proxy = await asyncio.to_thread(_look_up, request.url)
-            if len(self._known) < MOST_HOSTS:
+            if len(self._known) < MAX_HOSTS:
                 self._known[place] = proxy
         request.update_proxy(*proxy, None)
         return await send(request)

@@ -125,7 +125,7 @@ class Hold:
 
     def deadline(self, seconds: float) -> asyncio.Timeout:
         used = max(
-            time.time() - self.run.created_at - self.run.excused, 0
+            time.time() - self.run.created_at - self.run.extra_seconds, 0
         )  # the clock may have been set back
         self._ends = time.monotonic() + seconds - used
         self._timeout = asyncio.timeout(self.seconds_left())
@@ -141,5 +141,5 @@ class Hold:
         await wait
         seconds = time.monotonic() - began
         self._ends += seconds
-        await self.write(lambda turn: turn.emit(e.Excused(seconds)))
+        await self.write(lambda turn: turn.emit(e.DeadlineExtended(seconds)))
         self._timeout.reschedule(asyncio.get_running_loop().time() + self.seconds_left())

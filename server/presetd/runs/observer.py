@@ -38,7 +38,7 @@ class Leg:
 
     def seconds(self, at: float) -> float:
         """The run's age, as its deadline counts it."""
-        return max(at - self.run.created_at - self.run.excused, 0)
+        return max(at - self.run.created_at - self.run.extra_seconds, 0)
 
 
 @dataclass(slots=True)
@@ -86,7 +86,7 @@ class Observer:
             e.RoundStarted: self._step,
             e.ResultsGiven: self._step,
             e.Overflowed: self._step,
-            e.Excused: self._step,
+            e.DeadlineExtended: self._step,
             e.Shown: self._show,
             e.Replied: self._reply,
             e.Consulted: self._consult,

@@ -33,8 +33,8 @@ from presetd.tools.kinds.mcp.pool import tended
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.source import ToolSource
 
-MOST_RACES = 5
-MOST_RUNS = 2000
+MAX_RACES = 5
+MAX_RUNS = 2000
 CROWDED_SECONDS = 2
 
 
@@ -48,7 +48,7 @@ class Runs:
         self.observer = Observer(self.agents)
         self.sessions = Sessions(store, self.observer.take)
         self.drivers = Drivers(store, self.sessions, self.agents)
-        self.most_runs = MOST_RUNS  # in progress in this process
+        self.max_runs = MAX_RUNS  # in progress in this process
         self._starting: set[object] = set()  # a place for each run that is being committed
 
     async def chat(self, preset: Preset, ask: Ask, by: Key, resend: Resend | None = None) -> Feed:
@@ -56,7 +56,7 @@ class Runs:
         command = ask.command(preset)
         if approves := command is not None and command.word == "approve":
             await agent.load()
-        for _ in range(MOST_RACES):
+        for _ in range(MAX_RACES):
             if resend and (earlier := await resend.earlier_run(self.store, self.sessions)):
                 return await self.follow(earlier)
             if approves and resend and resend.may_be_repeat:
@@ -220,8 +220,8 @@ class Runs:
         return agent.toolbox.get
 
     def _refuse_if_crowded(self) -> None:
-        if len(self.drivers) + len(self._starting) >= self.most_runs:
-            message = f"This server is at its limit of runs in progress ({self.most_runs:,}). Try again soon."
+        if len(self.drivers) + len(self._starting) >= self.max_runs:
+            message = f"This server is at its limit of runs in progress ({self.max_runs:,}). Try again soon."
             # A connection that is kept open would take a file from those who are served.
             headers = {"retry-after": str(CROWDED_SECONDS), "connection": "close"}
             raise Refusal(503, "too_many_runs", message, headers=headers)

@@ -12,8 +12,8 @@ from tokenizers import Tokenizer, Truncation
 
 Vector = NDArray[np.float32]
 
-MOST_TOKENS = 128
-MOST_CACHED = 30_000  # at 1.5 kB a vector
+MAX_TOKENS = 128
+MAX_CACHED = 30_000  # at 1.5 kB a vector
 _FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 
 
@@ -22,7 +22,7 @@ class Model:
         """`name` is a folder or a Hugging Face id."""
         tokenizer_file, weights = (_fetch(name, file) for file in _FILES)
         tokenizer = Tokenizer.from_file(tokenizer_file)
-        tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=MOST_TOKENS)
+        tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the other cores serve chats
@@ -33,7 +33,7 @@ class Model:
         with self._busy:
             self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
-        self._remembered = lru_cache(MOST_CACHED)(self._in_turn)
+        self._remembered = lru_cache(MAX_CACHED)(self._in_turn)
 
     def embed(self, text: str) -> Vector:
         # One text at a time: a quantized model's answer depends on the rest of its batch.

@@ -19,7 +19,7 @@ MODEL_VARIABLE = "PRESETD_SEARCH_MODEL"
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 BEST = 5
 LONGEST_QUERY = 2000
-MOST_INDEXES = 32
+MAX_INDEXES = 32
 HEAD_START_SECONDS = 2.0  # a small catalogue is embedded by then, so its first search is as good as the next
 
 # What the best match of words adds to a cosine, and the BM25 score at which it adds half of that.
@@ -107,7 +107,7 @@ class Search:
             _indexers.release()
 
 
-_index = lru_cache(MOST_INDEXES)(Index)
+_index = lru_cache(MAX_INDEXES)(Index)
 
 
 def _texts(document: Document) -> list[str]:

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-MOST_TERMS = 64
+MAX_TERMS = 64
 LONGEST_TEXT = 4000
-_MOST_SCHEMA_PARTS = 2000
+_MAX_SCHEMA_PARTS = 2000
 _WEIGHTS = (2.0, 1.0, 0.5, 1.5)  # of a Document's fields
 # BM25 marks a long document down as a whole, so `heads`, which has no parameters, keeps them from
 # burying a good description.
@@ -52,7 +52,7 @@ class Document(NamedTuple):
 
     @classmethod
     def of(cls, name: str, description: str, schema: dict[str, Any], examples: tuple[str, ...]) -> "Document":
-        parameters = " ".join(islice(_texts(schema), _MOST_SCHEMA_PARTS))
+        parameters = " ".join(islice(_texts(schema), _MAX_SCHEMA_PARTS))
         return cls(name, description[:LONGEST_TEXT], parameters[:LONGEST_TEXT], examples)
 
 
@@ -123,7 +123,7 @@ class Words:
     def scores(self, query: str) -> dict[int, float]:
         """By a document's place, for those that match. Higher is better."""
         every = list(dict.fromkeys(_terms(query)))
-        terms = ([term for term in every if term not in _STOP_WORDS] or every)[:MOST_TERMS]
+        terms = ([term for term in every if term not in _STOP_WORDS] or every)[:MAX_TERMS]
         scores = self._bm25([term for term in terms if term not in _GROUPS])
         for term in filter(_GROUPS.__contains__, terms):
             best: dict[int, float] = {}

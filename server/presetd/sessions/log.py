@@ -20,10 +20,10 @@ from presetd.util.ids import new_id
 T = TypeVar("T")
 Observe = Callable[["SessionLog", list[e.Entry]], None]
 
-MOST_CONFLICTS = 100
+MAX_CONFLICTS = 100
 # A long session stays in memory between its messages, or each would pay for reading all before it.
 FEWEST_KEPT_ENTRIES = 200
-MOST_KEPT_BYTES = 16 * 1024 * 1024
+MAX_KEPT_BYTES = 16 * 1024 * 1024
 KEPT_SECONDS = 600
 _MOVES = (e.RunStarted, e.RunWaiting, e.RunResumed, e.RunEnded)
 
@@ -52,7 +52,7 @@ class SessionLog:
         Raises Conflict when the session or a blob it uses was erased, or its name or the receipt is taken.
         """
         async with self._lock:
-            for _ in range(MOST_CONFLICTS):
+            for _ in range(MAX_CONFLICTS):
                 try:
                     return await self._commit(step, receipt)
                 except LeaseLost:
@@ -202,7 +202,7 @@ class Sessions:
     def _moved(self, log: SessionLog, entries: list[e.Entry]) -> None:
         if len(log.entries) >= FEWEST_KEPT_ENTRIES:
             self._let_go(log.row.id)
-            if not log.closed and log.size <= MOST_KEPT_BYTES:
+            if not log.closed and log.size <= MAX_KEPT_BYTES:
                 self._keep(log)
         self._observe(log, entries)
 
@@ -210,7 +210,7 @@ class Sessions:
         expiry = asyncio.get_running_loop().call_later(KEPT_SECONDS, self._let_go, log.row.id)
         self._kept[log.row.id] = (log, log.size, expiry)
         self._kept_bytes += log.size
-        while self._kept_bytes > MOST_KEPT_BYTES:
+        while self._kept_bytes > MAX_KEPT_BYTES:
             self._let_go(next(iter(self._kept)))
 
     def _let_go(self, session_id: str) -> None:

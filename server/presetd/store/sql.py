@@ -22,11 +22,11 @@ FILL_SESSION_USERS = """update sessions set end_user = (
     ) where end_user is null and id in (select session_id from runs where end_user is not null)"""
 NEWER_RELEASE = "The database was written by a newer release of presetd. Upgrade presetd to open it."
 PRUNED_AT_ONCE = 100
-MOST_SWEEP_CONFLICTS = 100
+MAX_SWEEP_CONFLICTS = 100
 CLOCK_SKEW_SECONDS = 10  # between servers
 # Far below a day, the shortest retention, so that no server prunes a revision that another is about to use.
 REVISION_FRESH_SECONDS = 3600
-MOST_FRESH_REVISIONS = 4096
+MAX_FRESH_REVISIONS = 4096
 
 RUNS = """select r.id, s.id, s.owner, s.preset, s.name, s.end_user,
     r.end_user, r.status, r.created_at, r.first_seq, r.last_seq, r.worker, r.undecided, r.revision
@@ -150,7 +150,7 @@ class SqlStore(ABC):
                 await self._transact([*self._SWEEP_LOCK, *blobs.sweeping(released)])
                 swept = True
             except Conflict:  # a commit has just used one of them again
-                if (conflicts := conflicts + 1) > MOST_SWEEP_CONFLICTS:
+                if (conflicts := conflicts + 1) > MAX_SWEEP_CONFLICTS:
                     raise StoreError("Unused files and messages can't be deleted just now.") from None
         return swept
 
@@ -223,7 +223,7 @@ class SqlStore(ABC):
         sql = """insert into revisions values (?, ?, ?)
             on conflict (revision) do update set put_at = excluded.put_at"""
         await self._execute(sql, revision, sources, now)
-        if len(self._revisions_put) >= MOST_FRESH_REVISIONS:
+        if len(self._revisions_put) >= MAX_FRESH_REVISIONS:
             self._revisions_put.clear()
         self._revisions_put[revision] = now
 

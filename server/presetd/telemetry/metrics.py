@@ -18,7 +18,7 @@ from presetd.runs.observer import Called, Generated, Leg, Sink
 
 M = TypeVar("M", Counter, Histogram)
 
-MOST_SERIES = 2000  # of one metric
+MAX_SERIES = 2000  # of one metric
 OTHER = "(other)"
 SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 # The values of all other labels come from short, fixed lists.
@@ -33,7 +33,7 @@ class _Series(dict[tuple[str, ...], M], Generic[M]):
         self._labels = labels
 
     def __missing__(self, values: tuple[str, ...]) -> M:
-        if len(self) >= MOST_SERIES:
+        if len(self) >= MAX_SERIES:
             pairs = zip(self._labels, values, strict=True)
             return self._metric.labels(*(OTHER if label in _OPEN_LABELS else value for label, value in pairs))
         series = self[values] = self._metric.labels(*values)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 ACTIVE_TOOLS = "_activeTools"
 _NEVER_FROM_A_MODEL = ("aiContextToolPrompt", ACTIVE_TOOLS)
 _BRANCHES = ("allOf", "anyOf", "oneOf")
-_MOST_REFERENCES = 100
+_MAX_REFERENCES = 100
 
 
 class Arguments:
@@ -112,7 +112,7 @@ def _unwrapped(parameters: dict[str, Any]) -> dict[str, Any]:
     if not parameters.keys() & {"$ref", *_BRANCHES}:
         return parameters
     resolver = Registry().resolver_with_root(DRAFT202012.create_resource(parameters))
-    budget = iter(range(_MOST_REFERENCES))
+    budget = iter(range(_MAX_REFERENCES))
 
     def unwrap(part: Any) -> Any:
         if not isinstance(part, dict):

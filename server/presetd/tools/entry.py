@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from presetd.config.settings import Finding, Reads, Settings, form_field
 from presetd.contracts.tool import Effect, Tool
-from presetd.util.file_versions import Stamps
+from presetd.util.file_versions import FileVersions
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -89,7 +89,7 @@ class Offer(Struct, frozen=True):
     tools: list[Tool]
     left_out: dict[str, str] = {}  # each tool that can't be offered, with the reason as a sentence
     warnings: list[str] = []  # for the log and `presetd check`, never for a caller
-    files: Stamps = {}  # it is loaded again when one of them changes
+    files: FileVersions = {}  # it is loaded again when one of them changes
 
 
 class ToolEntry(Policy, frozen=True, kw_only=True):
@@ -129,7 +129,7 @@ class ToolEntry(Policy, frozen=True, kw_only=True):
         """Faults that the schema can't see."""
         return iter(())
 
-    def file_findings(self, site: Site) -> tuple[list[Finding], Stamps]:
+    def file_findings(self, site: Site) -> tuple[list[Finding], FileVersions]:
         """Faults in the files that it names, and the files whose change may end or add one."""
         return [], {}
 

@@ -15,7 +15,7 @@ from presetd.tools.entry import Offer, Site
 from presetd.tools.fixed import name_findings, value_findings, with_nested
 from presetd.tools.source import ToolSource
 from presetd.tools.toolset import MAX_TOOLS
-from presetd.util.file_versions import Stamps, changed
+from presetd.util.file_versions import FileVersions, changed
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -33,7 +33,7 @@ class Outcome(Struct):
     findings: list[Finding] = []
     missing: bool = False  # it gave nothing, and another try may do better
     obstacle: str = ""  # why no run can start: an unset `${NAME}`, or a `fixed` value that doesn't fit
-    files: Stamps = {}
+    files: FileVersions = {}
 
     def refuse(self, why: str, code: str = NOT_LOADED) -> None:
         self.tools = []
@@ -50,7 +50,7 @@ async def outdated(outcomes: Mapping[int, Outcome]) -> list[int]:
     files = {id(each.files): each.files for each in outcomes.values() if each.files}  # entries share them
 
     def look() -> set[int]:
-        return {key for key, stamps in files.items() if changed(stamps)}
+        return {key for key, file_versions in files.items() if changed(file_versions)}
 
     stale = await asyncio.to_thread(look) if files else set()
     return [key for key, each in outcomes.items() if each.missing or id(each.files) in stale]

@@ -15,12 +15,12 @@ from presetd.tools.arguments import ACTIVE_TOOLS
 from presetd.tools.entry import Site, ToolEntry
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.names import no_such_tool
-from presetd.tools.results import MOST_CHARACTERS, compact_json
+from presetd.tools.results import MAX_CHARACTERS, compact_json
 from presetd.util.threads import pool
 
 REGISTRY = "tool_registry"
 CALL_TOOL = "call_tool"
-MOST_NAMES = 10
+MAX_NAMES = 10
 _LINE_WIDTHS = (100, 60, 30, 0)  # descriptions give way, so that a long list loses no name
 _SAMPLE = 100  # of a list whose names alone don't fit
 
@@ -40,7 +40,7 @@ _PARAMETERS = {
         "action": {"type": "string", "enum": ["search", "activate", "list", "details", "deactivate"]},
         "query": {"type": "string", "description": "What the user wants done."},
         # The count is checked by the action, since `list` ignores `names`.
-        "names": {"type": "array", "items": {"type": "string"}, "description": f"1 to {MOST_NAMES} tools."},
+        "names": {"type": "array", "items": {"type": "string"}, "description": f"1 to {MAX_NAMES} tools."},
     },
     "required": ["action"],
 }
@@ -160,7 +160,7 @@ def _listing(tools: list[LoadedTool], active: Collection[str]) -> str:
     note: dict[str, Any] = {}
     for width in _LINE_WIDTHS:
         text = compact_json(note | {"tools": _lines(tools, active, width)})
-        if len(text) <= MOST_CHARACTERS:
+        if len(text) <= MAX_CHARACTERS:
             return text
         note = {"note": f"The descriptions of {len(tools):,} tools don't fit, so they are cut. {_ADVICE}"}
     shown = sorted(tools, key=lambda tool: not _is_active(tool, active))[:_SAMPLE]
@@ -185,8 +185,8 @@ def _switch(
 
 
 def _choose(tools: Mapping[str, LoadedTool], action: str, names: list[str]) -> list[LoadedTool]:
-    if not 1 <= len(names) <= MOST_NAMES:
-        message = f"`{action}` takes 1 to {MOST_NAMES} tool names in `names`, not {len(names)}."
+    if not 1 <= len(names) <= MAX_NAMES:
+        message = f"`{action}` takes 1 to {MAX_NAMES} tool names in `names`, not {len(names)}."
         raise ToolError(message if names else f"{message} {_ADVICE}")
     if unknown := [name for name in names if name not in tools]:
         others = [name for name in tools if name != REGISTRY]
@@ -221,6 +221,6 @@ def _short(description: str, width: int) -> str:
 def _whole(answer: dict[str, Any]) -> str:
     """A cut would take the later tools' schemas with it."""
     text = compact_json(answer)
-    if len(text) > MOST_CHARACTERS and len(answer["tools"]) > 1:
+    if len(text) > MAX_CHARACTERS and len(answer["tools"]) > 1:
         raise ToolError("These schemas don't fit in one result. Name fewer tools at a time. Nothing changed.")
     return text

@@ -4,17 +4,17 @@ import json
 
 from presetd.config.redaction import Secrets
 
-MOST_CHARACTERS = 50_000
-MOST_BYTES = 16 * 1024 * 1024
+MAX_CHARACTERS = 50_000
+MAX_BYTES = 16 * 1024 * 1024
 SIZE_LIMIT = "the limit of 16 MB"
 
 
 def presentable(text: str, secrets: Secrets) -> str:
     """Secrets go first: a cut through one would leave its start unrecognised."""
     text = secrets.blank(text)
-    if len(text) > MOST_CHARACTERS:
-        marker = f"[Cut: these are the first {MOST_CHARACTERS:,} of {len(text):,} characters.]"
-        text = f"{text[:MOST_CHARACTERS]}\n{marker}"
+    if len(text) > MAX_CHARACTERS:
+        marker = f"[Cut: these are the first {MAX_CHARACTERS:,} of {len(text):,} characters.]"
+        text = f"{text[:MAX_CHARACTERS]}\n{marker}"
     return text.encode(errors="replace").decode()
 
 

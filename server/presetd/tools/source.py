@@ -12,7 +12,7 @@ from presetd.tools.names import nearest_names
 
 _APPROVALS: tuple[Approval, ...] = (False, True, "approver")
 _STRICTNESS: tuple[Effect, ...] = ("read", "idempotent", "write")
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 
 
 class Rules(Struct, frozen=True, kw_only=True):
@@ -190,7 +190,7 @@ def _unmatched(
     patterns |= {("overrides", pattern): pattern for pattern in _overrides(part)}
     for path, pattern in patterns.items():
         if not any(entry.matches(name, pattern) for name in names):
-            if len(names) > _MOST_LISTED:
+            if len(names) > _MAX_LISTED:
                 message = f"`{pattern}` matches no tool of {label}. {nearest_names(pattern, names)}"
             else:
                 message = f"`{pattern}` matches no tool of {label}, which gives {', '.join(names) or 'none'}."

@@ -24,7 +24,7 @@ from presetd.tools.names import legal_names, no_such_tool
 from presetd.tools.registry import CALL_TOOL, CALLER, REGISTRY, Registry, ToolRegistry
 from presetd.tools.results import presentable
 from presetd.tools.source import ToolSource
-from presetd.tools.toolset import MOST_TOOLS_IN_A_REQUEST, count_findings
+from presetd.tools.toolset import MAX_TOOLS_IN_A_REQUEST, count_findings
 from presetd.util.texts import as_text
 from presetd.util.threads import timed_call
 from presetd.util.validation import without_blocking
@@ -124,7 +124,7 @@ class Toolbox:
                 f"In all, {len(left_out)} tools are not offered. `presetd check --connect` names them."
             )
         counted = all(outcome.source.entry.known_in_advance for outcome in self.outcomes)
-        if not counted and len(self._tools) + len(self._reserved) > MOST_TOOLS_IN_A_REQUEST:
+        if not counted and len(self._tools) + len(self._reserved) > MAX_TOOLS_IN_A_REQUEST:
             count = len(self._tools) - self.lazy
             self.notes += (f.message for f in count_findings(count, len(self._reserved), self.lazy))
 

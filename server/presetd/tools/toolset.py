@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 MAX_TOOLS = 5000
 MANY_TOOLS = 40
-MOST_TOOLS_IN_A_REQUEST = 128
+MAX_TOOLS_IN_A_REQUEST = 128
 
 
-class ManyTools(ToolEntry, frozen=True, kw_only=True):
-    """A subclass writes `label` and `discover`. Its `findings` start with `ManyTools.findings`."""
+class Toolset(ToolEntry, frozen=True, kw_only=True):
+    """A subclass writes `label` and `discover`. Its `findings` start with `Toolset.findings`."""
 
     include: Include | None = None
     exclude: Exclude = []
@@ -62,8 +62,8 @@ def count_findings(count: int, of_handlers: int, lazy: bool) -> Iterator[Finding
         yield Finding((), "too-large", message)
     elif sent > MANY_TOOLS and not lazy:
         harm = (
-            f"many providers refuse more than {MOST_TOOLS_IN_A_REQUEST}"
-            if sent > MOST_TOOLS_IN_A_REQUEST
+            f"many providers refuse more than {MAX_TOOLS_IN_A_REQUEST}"
+            if sent > MAX_TOOLS_IN_A_REQUEST
             else "that costs tokens each time"
         )
         message = (

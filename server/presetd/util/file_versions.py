@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-Stamp = tuple[int, int, int, int] | None
-Stamps = dict[Path, Stamp]
+FileVersion = tuple[int, int, int, int] | None
+FileVersions = dict[Path, FileVersion]
 
 
-def stamp(path: Path) -> Stamp:
+def file_version(path: Path) -> FileVersion:
     """Take it before reading. The inode and ctime show a swap or a copy that keeps the time and size."""
     try:
         status = path.stat()
@@ -15,6 +15,6 @@ def stamp(path: Path) -> Stamp:
     return status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size
 
 
-def changed(stamps: Stamps) -> bool:
+def changed(file_versions: FileVersions) -> bool:
     # A copy, since a Python tool adds to its files when it imports one.
-    return any(stamp(path) != taken for path, taken in stamps.copy().items())
+    return any(file_version(path) != taken for path, taken in file_versions.copy().items())

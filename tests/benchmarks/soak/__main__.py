@@ -9,7 +9,7 @@ import click
 import uvloop
 
 from tests.benchmarks.soak import audit
-from tests.benchmarks.soak.soak import MOST_FINDINGS, Soak
+from tests.benchmarks.soak.soak import MAX_FINDINGS, Soak
 from tests.support.postgres import cluster
 
 SAMPLES = 10
@@ -68,7 +68,7 @@ def main(runs, kills, callers, seed, postgres):
         soak = Soak(Path(folder), seed, callers, cluster().new_database() if postgres else "presetd.db")
         uvloop.run(run(soak, runs, kills))
     print(f"Seed {seed}, {time.monotonic() - began:.0f} s")
-    sys.exit("\n".join(soak.findings[:MOST_FINDINGS]) or 0)
+    sys.exit("\n".join(soak.findings[:MAX_FINDINGS]) or 0)
 
 
 main()

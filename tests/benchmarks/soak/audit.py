@@ -10,7 +10,7 @@ REASONS = {
     "failed": {"incomplete_generation", "provider_error", "internal_error"},
     "cancelled": {"cancelled"},
 }
-MOST_MEBIBYTES_GAINED = 3
+MAX_MEBIBYTES_GAINED = 3
 
 
 def findings(jobs, runs, world):
@@ -65,7 +65,7 @@ def _of_call(job, call, world):
 def growth(samples, callers):
     """The first half of the samples lets caches and pools fill. A pool holds up to a connection a caller."""
     (mebibytes, files), (last_mebibytes, last_files) = samples[len(samples) // 2 - 1], samples[-1]
-    if last_mebibytes - mebibytes > MOST_MEBIBYTES_GAINED:
+    if last_mebibytes - mebibytes > MAX_MEBIBYTES_GAINED:
         yield f"memory grew from {mebibytes:.1f} to {last_mebibytes:.1f} MiB"
     if last_files - files > callers:
         yield f"open files grew from {files} to {last_files}"

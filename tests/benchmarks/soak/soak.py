@@ -13,7 +13,7 @@ from tests.benchmarks.soak.jobs import JOBS_IN_A_SESSION, PRESETS, models_file, 
 from tests.benchmarks.soak.world import World
 
 JOBS_AN_EDIT = 20
-MOST_FINDINGS = 20  # then the soak ends early
+MAX_FINDINGS = 20  # then the soak ends early
 
 
 class Soak:
@@ -52,7 +52,7 @@ class Soak:
             for moment in moments:
                 while len(self.jobs) <= moment and not callers.done():  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
-                if len(self.findings) < MOST_FINDINGS:
+                if len(self.findings) < MAX_FINDINGS:
                     await self._crash(at_a_write=len(self.killed) % 3 == 0)
 
     async def sample(self):
@@ -77,7 +77,7 @@ class Soak:
         for first in sessions:
             name = f"session-{first}"
             for number in range(first, min(first + JOBS_IN_A_SESSION, self._next)):
-                if len(self.findings) >= MOST_FINDINGS:
+                if len(self.findings) >= MAX_FINDINGS:
                     return
                 if number % JOBS_AN_EDIT == 0:
                     self._edit(number)

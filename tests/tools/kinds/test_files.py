@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from presetd.tools.results import MOST_BYTES
+from presetd.tools.results import MAX_BYTES
 
 FILES = {"use": "files", "root": "../work"}
 
@@ -94,7 +94,7 @@ async def test_a_mistake_is_named_without_the_root_and_loses_nothing(bench, root
     (root / "a").write_text("Kept")
     os.mkfifo(root / "pipe")
     with (root / "huge").open("wb") as file:
-        file.truncate(MOST_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     error = await bench.error(name, arguments)
     assert words in error
     assert str(root) not in error

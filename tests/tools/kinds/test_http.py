@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from presetd.errors import UnknownOutcome, UnsetVariable
-from presetd.tools.results import MOST_BYTES
+from presetd.tools.results import MAX_BYTES
 
 METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 
@@ -203,7 +203,7 @@ async def test_a_large_result_is_cut_with_a_marker_and_never_inside_a_secret(ben
 
 @pytest.mark.parametrize("packed", [False, True])
 async def test_a_response_past_the_limit_is_refused(bench, service, packed):
-    body = b"x" * (MOST_BYTES + 1)
+    body = b"x" * (MAX_BYTES + 1)
     service.answer = {"body": body}
     if packed:
         service.answer = {"body": gzip.compress(body, 1), "headers": {"Content-Encoding": "gzip"}}

@@ -228,7 +228,7 @@ def test_instructions_reach_the_model_as_written_while_the_tools_are_loaded(site
 
 
 async def test_equal_settings_share_a_connection_and_the_idlest_makes_room(bench, monkeypatch):
-    monkeypatch.setattr(pool, "MOST_CONNECTIONS", 1)
+    monkeypatch.setattr(pool, "MAX_CONNECTIONS", 1)
     pids = []
     for keys in ({}, {"effect": "read"}, {"env": {"A": "b"}}):
         await bench.load(STDIO | keys)

@@ -19,7 +19,7 @@ from presetd.presets.problems import printable
 EARLIER_MESSAGES = 20
 LONGEST_LIVE_MARKDOWN = 6000  # characters; a longer block streams as plain text until it is finished
 LONGEST_SUMMARY = 300
-MOST_UNPRINTED = 10_000
+MAX_UNPRINTED = 10_000
 
 _MARKS = {
     "pending": ("·", "dim"),
@@ -35,7 +35,7 @@ class Screen:
 
     def __init__(self, console: Console, output: Output) -> None:
         self._console, self._output = console, output
-        self._unprinted: deque[RenderableType] = deque(maxlen=MOST_UNPRINTED)
+        self._unprinted: deque[RenderableType] = deque(maxlen=MAX_UNPRINTED)
         self._last_kind = ""
         self._text = ""
         self._running: dict[str, v.Call] = {}

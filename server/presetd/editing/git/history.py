@@ -12,7 +12,7 @@ from presetd.errors import Refusal
 from presetd.presets.check.checker import stem_of
 from presetd.presets.yaml.syntax import MAX_BYTES
 
-MOST_DELETIONS = 500
+MAX_DELETIONS = 500
 
 Change = Literal["added", "changed", "deleted"]
 
@@ -64,7 +64,7 @@ def version(git: Git, preset_id: str, commit: str) -> tuple[Commit, bytes, bytes
 def deletions(git: Git) -> list[Deleted]:
     """The latest of each id, whether or not it has come back since."""
     latest: dict[str, Deleted] = {}
-    for touch in _log(git, "--diff-filter=D", f"-{MOST_DELETIONS}", "HEAD", "--", ":(glob)*"):
+    for touch in _log(git, "--diff-filter=D", f"-{MAX_DELETIONS}", "HEAD", "--", ":(glob)*"):
         if stem := stem_of(touch.name):
             latest.setdefault(stem, Deleted(stem, touch.commit))
     return list(latest.values())

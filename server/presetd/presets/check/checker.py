@@ -17,7 +17,7 @@ from presetd.presets.yaml.document import read
 from presetd.presets.yaml.nodes import Node, Problems
 from presetd.presets.yaml.syntax import text_of
 from presetd.tools.entry import Site
-from presetd.util.file_versions import Stamps, changed
+from presetd.util.file_versions import FileVersions, changed
 
 Files = Mapping[str, bytes | OSError]  # by name: the content, or why it can't be read
 
@@ -33,7 +33,7 @@ class Checked(Struct, frozen=True):
     source: bytes | OSError
     preset: Preset | None  # None when one of the problems is an error
     problems: list[Problem]
-    stamps: Stamps = {}
+    file_versions: FileVersions = {}
 
 
 class Report(Struct, frozen=True):
@@ -44,7 +44,9 @@ class Report(Struct, frozen=True):
 
     def is_stale(self) -> bool:
         """A file that a tool names has changed since. It blocks."""
-        return self.shared.is_stale() or any(changed(checked.stamps) for checked in self.presets.values())
+        return self.shared.is_stale() or any(
+            changed(checked.file_versions) for checked in self.presets.values()
+        )
 
 
 def stem_of(name: str) -> str | None:
@@ -79,7 +81,7 @@ def check(files: Files, site: Site, previous: Report | None = None) -> Report:
         if (
             checked is None
             or (checked.file, checked.source) != (name, files[name])
-            or changed(checked.stamps)
+            or changed(checked.file_versions)
         ):
             checked = _check_preset(preset_id, name, files[name], shared, site)
         presets[preset_id] = checked
@@ -177,7 +179,7 @@ def _check_preset(preset_id: str, name: str, source: bytes | OSError, shared: Sh
     problems = Problems(name)
     preset = _link(preset_id, source, shared, site, problems)
     found = sorted(set(problems.found))
-    return Checked(name, source, None if errors(found) else preset, found, problems.stamps)
+    return Checked(name, source, None if errors(found) else preset, found, problems.file_versions)
 
 
 def _link(

@@ -79,8 +79,8 @@ def read_tool(
         _report_unknown_tool(item, problems, [*BUILT_INS, *shared_names])
         return None, item
     if entry is not None:
-        in_files, stamps = entry.file_findings(site)
-        problems.stamps |= stamps
+        in_files, file_versions = entry.file_findings(site)
+        problems.file_versions |= file_versions
         problems.add_findings(node, [*entry.findings(site), *in_files, *environment_findings(entry)])
         problems.add_findings(node, fixed_findings(ToolSource(entry), entry.schemas()))
     return entry, node

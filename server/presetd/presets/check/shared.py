@@ -46,7 +46,7 @@ class Shared(Struct):
     identity: object = None  # equal for two that were read from the same files
 
     def is_stale(self) -> bool:
-        return any(changed(entry.problems.stamps) for entry in self.tools.entries.values())
+        return any(changed(entry.problems.file_versions) for entry in self.tools.entries.values())
 
 
 @contextmanager

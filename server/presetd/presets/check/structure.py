@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator, ValidationError
 from presetd.config.scalars import THOUSANDS
 from presetd.presets.problems import nearest, quoted
 from presetd.presets.yaml import pasted_mcp
-from presetd.presets.yaml.nodes import MOST_SUGGESTIONS, KeyPath, Node, Problems
+from presetd.presets.yaml.nodes import MAX_SUGGESTIONS, KeyPath, Node, Problems
 
 _TYPES = {
     "string": "text",
@@ -85,7 +85,7 @@ def _is_mismatch(error: ValidationError) -> bool:
 
 def _missing(schema: dict[str, Any], node: Node) -> Iterator[str]:
     known = schema["properties"]
-    unknown = [key for key in node.value if key not in known][:MOST_SUGGESTIONS]
+    unknown = [key for key in node.value if key not in known][:MAX_SUGGESTIONS]
     misspelt = {nearest(key, known) for key in unknown}
     for key in schema["required"]:
         if key not in node.value and key not in misspelt:

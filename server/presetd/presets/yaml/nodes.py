@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from presetd.config.settings import Finding
 from presetd.presets.problems import Problem, Severity, printable, suggestion
-from presetd.util.file_versions import Stamps
+from presetd.util.file_versions import FileVersions
 
 Place = tuple[int, int]  # line and column, from 1
 KeyPath = tuple[str | int, ...]
 
 # Looking for the nearest name is slow, and nobody reads further than this.
-MOST_SUGGESTIONS = 100
+MAX_SUGGESTIONS = 100
 
 
 class Node(Struct):
@@ -79,7 +79,7 @@ class Problems:
     def __init__(self, file: str, found: Iterable[Problem] = ()) -> None:
         self.file = printable(file)
         self.found = list(found)
-        self.stamps: Stamps = {}  # the other files that were checked, such as a Python tool's
+        self.file_versions: FileVersions = {}  # the other files that were checked, such as a Python tool's
         self.incomplete = False  # some settings could not be decoded, so what was built lacks them
 
     def add(self, place: Place, code: str, message: str, severity: Severity = "error") -> None:
@@ -93,4 +93,4 @@ class Problems:
                 self.add(target.place, finding.code, finding.message, finding.severity)
 
     def suggest(self, name: str, known: Collection[str]) -> str:
-        return suggestion(name, known) if len(self.found) < MOST_SUGGESTIONS else ""
+        return suggestion(name, known) if len(self.found) < MAX_SUGGESTIONS else ""

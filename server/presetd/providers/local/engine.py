@@ -21,9 +21,9 @@ from presetd.domain.messages import Request
 from presetd.errors import GenerationError
 from presetd.providers.local.protocol import Cancel, Done, Failed, Generate, Loaded, Order, Report, Text
 
-MOST_MODELS = 4
-MOST_FAILURES = 64
-MOST_JOBS = 64
+MAX_MODELS = 4
+MAX_FAILURES = 64
+MAX_JOBS = 64
 LOAD_SECONDS = 3600.0
 # A job is silent while it waits its turn and while a CPU reads a long prompt.
 SILENT_SECONDS = 600.0
@@ -70,8 +70,8 @@ class Engine:
         await _Loading(self._loaded)
         if self.failure:
             raise GenerationError("unavailable", self.failure)
-        if len(self._jobs) >= MOST_JOBS:
-            raise GenerationError("transient", f"{MOST_JOBS} requests already wait for the embedded model.")
+        if len(self._jobs) >= MAX_JOBS:
+            raise GenerationError("transient", f"{MAX_JOBS} requests already wait for the embedded model.")
         job, loop = next(self._numbers), asyncio.get_running_loop()
         reports: asyncio.Queue[Report] = asyncio.Queue()  # bounded by the job's tokens
         self._jobs[job] = lambda report: loop.call_soon_threadsafe(reports.put_nowait, report)
@@ -152,12 +152,12 @@ def engine_for(model: str) -> Engine:
 def _make_room() -> None:
     failed = [model for model, engine in _engines.items() if engine.failure]
     running = [model for model in _engines if model not in failed]
-    if len(failed) >= MOST_FAILURES:
+    if len(failed) >= MAX_FAILURES:
         del _engines[failed[0]]
-    if len(running) >= MOST_MODELS:
+    if len(running) >= MAX_MODELS:
         idle = next((model for model in running if _engines[model].idle), None)
         if idle is None:
-            raise GenerationError("transient", f"{MOST_MODELS} other embedded models are in use.")
+            raise GenerationError("transient", f"{MAX_MODELS} other embedded models are in use.")
         _engines.pop(idle).stop()
 
 

@@ -30,13 +30,13 @@ def runnable(folder: Path) -> Path:
     files = sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")])
     version = repr([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
     copy = cached_assets_path("presetd", "granite", hashlib.sha256(bytes(folder)).hexdigest()[:16])
-    stamp = copy / "source.txt"
+    marker = copy / "source.txt"
     with FileLock(copy.with_suffix(".lock"), timeout=LOCK_SECONDS):
-        if not stamp.is_file() or stamp.read_text() != version:
+        if not marker.is_file() or stamp.read_text() != version:
             shutil.rmtree(copy)
             copy.mkdir()
             _rewrite(files, config, copy)
-            stamp.write_text(version)  # last, so that an interrupted copy is made again
+            marker.write_text(version)  # last, so that an interrupted copy is made again
     return copy
 
 

@@ -28,7 +28,7 @@ DEFAULT_MAX_TOKENS = 1024
 MAX_UNQUANTIZED_BYTES = 800_000_000
 MAX_CACHE_BYTES = 700_000_000
 # No tokenizer packs text this tightly, so a longer prompt is refused without being tokenized.
-MOST_CHARACTERS_PER_TOKEN = 32
+MAX_CHARACTERS_PER_TOKEN = 32
 # Where the tag is one token, as in Qwen, the engine drops it from the text unless the request has a tool.
 # This one never reaches the prompt, and NoTools keeps the engine from reading calls itself.
 _KEEP_TAGS = {
@@ -95,12 +95,14 @@ class _Generation:
     def __init__(self, model: Model, order: Generate, cancelled: Callable[[], bool]) -> None:
         self._model, self._job, self._request, self._cancelled = model, order.job, order.request, cancelled
         self._prompt = model.prompter.render(order.request)
-        too_long = len(self._prompt) > model.window * MOST_CHARACTERS_PER_TOKEN
+        too_long = len(self._prompt) > model.window * MAX_CHARACTERS_PER_TOKEN
         self._input = model.window if too_long else model.count(self._prompt)
         if self._input >= model.window:
             message = f"The conversation is longer than the {model.window} tokens that the model holds."
             raise GenerationError("context_overflow", message)
-        self._most = min(order.request.settings.max_tokens or DEFAULT_MAX_TOKENS, model.window - self._input)
+        self._max_tokens = min(
+            order.request.settings.max_tokens or DEFAULT_MAX_TOKENS, model.window - self._input
+        )
         self._output = 0
         self._finished = True
 
@@ -167,7 +169,7 @@ class _Generation:
     def _sample(self, begun: str, grammar: str | None = None, *, one_line: bool = False) -> Iterator[str]:
         """Continues the prompt and `begun`. Dropping the iterator stops the engine."""
         self._finished = False
-        if self._output >= self._most or self._cancelled():
+        if self._output >= self._max_tokens or self._cancelled():
             return
         settings = self._request.settings
         options: dict[str, Any] = {
@@ -176,7 +178,7 @@ class _Generation:
             **settings.extra,
             "model": "default",
             "messages": [{"role": "user", "content": self._prompt + begun}],
-            "max_tokens": self._most - self._output,
+            "max_tokens": self._max_tokens - self._output,
             "stream": True,
             "enable_thinking": False,
         }

@@ -27,7 +27,7 @@ from presetd.providers.messages.stream import Block, MessagesDecoder
 
 VERSION = "2023-06-01"  # later versions drop the sampling settings
 MAX_TOKENS = 8192  # the protocol has no default
-MOST_PAUSES = 10
+MAX_PAUSES = 10
 
 _CALL_ID = "[A-Za-z0-9_-]{1,64}"
 _CHOICES = {"auto": "auto", "required": "any", "none": "none"}
@@ -49,13 +49,13 @@ class MessagesProvider:
         body, prefix = await built(self._body, request)
         decoder = MessagesDecoder(required=body.get("tool_choice") == {"type": "any"})
         messages = body["messages"]
-        for _ in range(MOST_PAUSES + 1):
+        for _ in range(MAX_PAUSES + 1):
             await transport.post(self._http, self._endpoint, body, decoder, show)
             if not decoder.paused:
                 return decoder.reply(self._endpoint.origin, prefix)
             decoder.resume()
             body["messages"] = [*messages, {"role": "assistant", "content": _not_blank(decoder.blocks)}]
-        why = f"The provider paused its turn more than {MOST_PAUSES} times."
+        why = f"The provider paused its turn more than {MAX_PAUSES} times."
         raise GenerationError("failed", why, in_stream=True)
 
     def _body(self, request: Request) -> tuple[dict[str, Any], str]:

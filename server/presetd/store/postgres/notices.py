@@ -13,7 +13,7 @@ from presetd.errors import StoreError
 from presetd.store.postgres.pool import ANSWER_SECONDS, FAILURES, connect
 
 CHANNEL = "presetd"
-MOST_UNSENT = 10_000
+MAX_UNSENT = 10_000
 PING_SECONDS = 5.0
 RECONNECT_SECONDS = 1.0
 
@@ -28,7 +28,7 @@ class Notices:
         self._news = asyncio.Event()
 
     def send(self, session_id: str) -> None:
-        if len(self._unsent) < MOST_UNSENT:
+        if len(self._unsent) < MAX_UNSENT:
             self._unsent.add(session_id)
         self._news.set()
 

@@ -14,7 +14,7 @@ from presetd.store.sql import Statement
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-MOST_QUEUED = 10_000
+MAX_QUEUED = 10_000
 LARGEST_GROUP = 256
 
 
@@ -33,7 +33,7 @@ class Thread(Generic[Job, Result]):
 
     async def do(self, job: Job) -> Result:
         """The wait is bounded by the connection's busy timeout."""
-        if self._jobs.qsize() >= MOST_QUEUED or not self._thread.is_alive():
+        if self._jobs.qsize() >= MAX_QUEUED or not self._thread.is_alive():
             raise StoreError("The database can't take more work now.")
         done: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._jobs.put((job, done))

@@ -22,7 +22,7 @@ from presetd.web.auth.access import EDITORS, may_use, preset_of, run_of
 from presetd.web.context import Request, body_of, query_of, services, session_name
 from presetd.web.protocols.native.presets import ChatBody, PresetView, ask_of, view_of
 
-MOST_RUNS = 100
+MAX_RUNS = 100
 
 
 class DraftBody(Struct, forbid_unknown_fields=True):
@@ -115,7 +115,7 @@ async def conversation(request: Request) -> Response[Any]:
     waits = log and log.state.active and log.state.active.status == "waiting"
     if len(entries) == query.seen and not waits:
         return json(None)
-    latest = timelines(row, entries, MOST_RUNS) if row else []
+    latest = timelines(row, entries, MAX_RUNS) if row else []
     earlier = len({entry.run for entry in entries}) - len(latest)
     found = Conversation(len(entries), latest, earlier, *_state_of(entries))
     if log:

@@ -25,7 +25,7 @@ DECIDERS = ("app", "editor", "approver")
 EDITORS = ("editor",)
 UI_ROLES = ("editor", "approver")
 
-MOST_COOKIES = 16
+MAX_COOKIES = 16
 
 Connection = ASGIConnection[Any, Any, Any, Any]
 
@@ -87,7 +87,7 @@ def sign_ins(connection: Connection) -> SignIns:
 
 
 def cookies_of(connection: Connection) -> list[str]:
-    return [v for name, v in connection.cookies.items() if name.startswith(COOKIE_PREFIX)][-MOST_COOKIES:]
+    return [v for name, v in connection.cookies.items() if name.startswith(COOKIE_PREFIX)][-MAX_COOKIES:]
 
 
 def wrong_origin() -> Refusal:

@@ -17,7 +17,7 @@ ADMIN = "admin"
 LARGEST_LIMIT = 10**15
 WINDOW_SECONDS = 60.0
 RECHECK_SECONDS = 0.2
-MOST_RECHECKED = 4096
+MAX_RECHECKED = 4096
 
 _GIVEN = Key(ADMIN, ADMIN, "admin", None, 0)
 _NAME = re.compile(r"\w[\w.@+ -]{0,63}(?<! )")
@@ -64,7 +64,7 @@ class Keys:
         now = time.monotonic()
         at, revoked = self._rechecked.get(key.id, (-math.inf, False))
         if not revoked and now - at >= RECHECK_SECONDS:
-            if len(self._rechecked) >= MOST_RECHECKED:
+            if len(self._rechecked) >= MAX_RECHECKED:
                 self._rechecked.clear()
             self._rechecked[key.id] = (now, False)
             with suppress(StoreError):  # a stream can outlast a database's restart

@@ -11,13 +11,13 @@ from presetd.contracts.tool import CallContext, ToolResult
 from presetd.domain.messages import Seen
 from presetd.errors import ToolError
 from presetd.tools.kinds.files.text_file import TextFile
-from presetd.tools.results import MOST_BYTES, MOST_CHARACTERS, SIZE_LIMIT, describe_binary
+from presetd.tools.results import MAX_BYTES, MAX_CHARACTERS, SIZE_LIMIT, describe_binary
 from presetd.util.atomic import locked, replace_file
 
-MOST_LISTED = 1_000
-MOST_MATCHES = 100
-MOST_SEARCHED_PATHS = 10_000
-MOST_SEARCHED_BYTES = 4 * MOST_BYTES
+MAX_LISTED = 1_000
+MAX_MATCHES = 100
+MAX_SEARCHED_PATHS = 10_000
+MAX_SEARCHED_BYTES = 4 * MAX_BYTES
 MAX_NAMED = 10
 LOCK_SECONDS = 5.0
 
@@ -32,14 +32,14 @@ class Folder:
 
     def list_files(self, path: str = ".") -> ToolResult:
         with os.scandir(self._inside(path)) as entries:
-            found = [Path(entry) for entry in islice(entries, MOST_LISTED + 1)]
+            found = [Path(entry) for entry in islice(entries, MAX_LISTED + 1)]
         lines = [
             self._shown(item) + "/" * item.is_dir()
-            for item in sorted(found[:MOST_LISTED])
+            for item in sorted(found[:MAX_LISTED])
             if self._holds(item)
         ]
-        if len(found) > MOST_LISTED:
-            lines.append(f"[Cut: the folder has over {MOST_LISTED:,} entries. Use search_files.]")
+        if len(found) > MAX_LISTED:
+            lines.append(f"[Cut: the folder has over {MAX_LISTED:,} entries. Use search_files.]")
         return ToolResult("\n".join(lines) or "The folder is empty.")
 
     def read_file(self, path: str, start_line: int = 1, start_column: int = 1) -> ToolResult:
@@ -53,9 +53,9 @@ class Folder:
 
     def search_files(self, query: str, path: str = ".") -> ToolResult:
         skipped: list[str] = []
-        lines = list(islice(self._matches(_folded(query), self._inside(path), skipped), MOST_MATCHES + 1))
-        if len(lines) > MOST_MATCHES:
-            lines[-1] = f"[Cut after {MOST_MATCHES} matches. Narrow the query or the path.]"
+        lines = list(islice(self._matches(_folded(query), self._inside(path), skipped), MAX_MATCHES + 1))
+        if len(lines) > MAX_MATCHES:
+            lines[-1] = f"[Cut after {MAX_MATCHES} matches. Narrow the query or the path.]"
         if skipped:
             more = f" and {len(skipped) - MAX_NAMED:,} more" if len(skipped) > MAX_NAMED else ""
             names = ", ".join(skipped[:MAX_NAMED]) + more
@@ -96,7 +96,7 @@ class Folder:
         if not seen and target.stat().st_mtime > self._context.session_started_at:
             return f"has changed since this conversation began. {again}"
         known = _read_up_to(current)
-        if known < len(file.text) and (seen or len(file.text) > MOST_CHARACTERS):
+        if known < len(file.text) and (seen or len(file.text) > MAX_CHARACTERS):
             line, column = file.text.count("\n", 0, known) + 1, known - file.text.rfind("\n", 0, known)
             place = f"start_line {line}" + (f" and start_column {column}" if column > 1 else "")
             return f"has text that you haven't read. Read on with {place}, or write to a new file."
@@ -106,7 +106,7 @@ class Folder:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
             raise ToolError(f"{name} is not a file. If it is a folder, use list_files.")
-        if status.st_size > MOST_BYTES:
+        if status.st_size > MAX_BYTES:
             raise ToolError(f"{name} is over {SIZE_LIMIT}.")
         with path.open("rb") as file:
             return TextFile(file.read(status.st_size), self._encoding)
@@ -147,7 +147,7 @@ class Folder:
         start.stat()  # a path that isn't there is an error, not a search with no match
         searched = 0
         for count, path in enumerate(_walk(start)):
-            if count >= MOST_SEARCHED_PATHS or searched >= MOST_SEARCHED_BYTES:
+            if count >= MAX_SEARCHED_PATHS or searched >= MAX_SEARCHED_BYTES:
                 yield "[Cut: there is too much to search it all. Narrow the path.]"
                 return
             if not self._holds(path):

@@ -5,10 +5,10 @@ import re
 from hashlib import sha256
 
 from presetd.errors import ToolError
-from presetd.tools.results import MOST_CHARACTERS
+from presetd.tools.results import MAX_CHARACTERS
 from presetd.util import charsets
 
-_PAGE = MOST_CHARACTERS - 120  # leaves room to say where the next page starts
+_PAGE = MAX_CHARACTERS - 120  # leaves room to say where the next page starts
 
 
 class TextFile:
@@ -33,7 +33,7 @@ class TextFile:
         if column - 1 > (length := len(rest.partition("\n")[0])):
             raise ToolError(f"Line {line} ends at column {length}.")
         start = len(text) - len(rest) + column - 1
-        if len(text) - start <= MOST_CHARACTERS:
+        if len(text) - start <= MAX_CHARACTERS:
             return start, len(text), ""
         if end := text.rfind("\n", start, start + _PAGE) + 1:
             following = line + text.count("\n", start, end)

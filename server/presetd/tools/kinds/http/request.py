@@ -8,7 +8,7 @@ from yarl import URL
 
 from presetd.errors import ToolError, UnknownOutcome
 from presetd.tools.failures import ResultCutOff, ResultTooLarge, of_status
-from presetd.tools.results import MOST_BYTES, SIZE_LIMIT, describe_binary
+from presetd.tools.results import MAX_BYTES, SIZE_LIMIT, describe_binary
 from presetd.util import charsets
 
 _BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
@@ -84,12 +84,12 @@ def _exact(url: str) -> URL:
 
 async def _read(response: aiohttp.ClientResponse) -> str | None:
     """The body as text, or None when it is too large."""
-    if (response.content_length or 0) > MOST_BYTES:
+    if (response.content_length or 0) > MAX_BYTES:
         return None
     data = bytearray()
     async for chunk in response.content.iter_any():
         data += chunk
-        if len(data) > MOST_BYTES:
+        if len(data) > MAX_BYTES:
             return None
     media_type = response.content_type
     decoded = await asyncio.to_thread(charsets.decode, bytes(data), charsets.declared(response.charset))

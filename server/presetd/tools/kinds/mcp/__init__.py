@@ -16,13 +16,13 @@ from presetd.tools.kinds.http import header_findings, url
 from presetd.tools.kinds.mcp.address import Address
 from presetd.tools.kinds.mcp.pool import current_pool
 from presetd.tools.source import ToolSource
-from presetd.tools.toolset import ManyTools
+from presetd.tools.toolset import Toolset
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
 
 
-class McpTools(ManyTools, tag_field="type", tag="mcp", frozen=True, kw_only=True):
+class McpTools(Toolset, tag_field="type", tag="mcp", frozen=True, kw_only=True):
     """Gives the tools of an MCP server."""
 
     command: Annotated[
@@ -60,7 +60,7 @@ class McpTools(ManyTools, tag_field="type", tag="mcp", frozen=True, kw_only=True
         return Address(site.folder, self.command, tuple(self.args), env, self.url, headers)
 
     def findings(self, site: Site) -> Iterator[Finding]:
-        yield from ManyTools.findings(self, site)
+        yield from Toolset.findings(self, site)
         if bool(self.command) == bool(self.url):
             message = "Give either `command`, to start a server, or `url`, to reach one over HTTP."
             yield Finding(("url",) if self.url else (), "invalid-value", message)

@@ -15,7 +15,7 @@ from presetd.tools.failures import UnclearAnswer, of_status
 from presetd.tools.kinds.http import url
 from presetd.tools.kinds.mcp.address import Address, Stale
 from presetd.tools.kinds.mcp.stdio import TOO_LARGE
-from presetd.tools.results import MOST_BYTES
+from presetd.tools.results import MAX_BYTES
 
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.LocalProtocolError)
 
@@ -76,7 +76,7 @@ async def streams(address: Address) -> AsyncIterator[Any]:
     async with (
         await new_client(address) as client,
         streamable_http_client(
-            target, http_client=client, max_sse_event_size=2 * MOST_BYTES, keep_open_on_network_error=True
+            target, http_client=client, max_sse_event_size=2 * MAX_BYTES, keep_open_on_network_error=True
         ) as pair,
     ):
         yield pair
@@ -103,7 +103,7 @@ class _Limited(httpx2.AsyncByteStream):
         size = 0
         async for chunk in self._stream:
             size += len(chunk)
-            if size > MOST_BYTES:
+            if size > MAX_BYTES:
                 self._exchange.too_large = True
                 raise httpx2.SSEError(TOO_LARGE)  # after any other error, the SDK would resume the stream
             yield chunk

@@ -12,14 +12,14 @@ from presetd.tools.kinds.mcp.address import Address, Stale
 from presetd.tools.kinds.mcp.connection import Connection
 from presetd.tools.kinds.mcp.content import Listing
 
-MOST_CONNECTIONS = 64
+MAX_CONNECTIONS = 64
 IDLE_SECONDS = 600.0
 UNWANTED_SECONDS = 5.0  # the same, once neither a served preset nor a run under way has its settings
 SWEEP_SECONDS = 1.0
 # How long after an attempt to connect began a run still waits for it: at first, and after one that failed.
 FIRST_WAIT_SECONDS = 15.0
 LATER_WAIT_SECONDS = 2.0
-_MOST_REMEMBERED = 1024
+_MAX_REMEMBERED = 1024
 
 
 class Pool:
@@ -67,10 +67,10 @@ class Pool:
 
     def _connect(self, address: Address) -> Connection:
         in_service = [each for each in self._alive if not each.retired]
-        if len(in_service) >= MOST_CONNECTIONS:
+        if len(in_service) >= MAX_CONNECTIONS:
             if not (idle := [each for each in in_service if not each.users]):
                 raise ToolError(
-                    f"Nothing was sent: the limit of {MOST_CONNECTIONS} busy MCP servers is reached."
+                    f"Nothing was sent: the limit of {MAX_CONNECTIONS} busy MCP servers is reached."
                 )
             min(idle, key=lambda each: each.used).close()
         before = self._latest.pop(address, None)
@@ -79,7 +79,7 @@ class Pool:
         connection = self._latest[address] = Connection(address, bool(before and not before.listing))
         self._alive.add(connection)
         connection.task.add_done_callback(lambda _: self._alive.discard(connection))
-        if len(self._latest) > _MOST_REMEMBERED:
+        if len(self._latest) > _MAX_REMEMBERED:
             del self._latest[next(key for key, each in self._latest.items() if each.retired)]
         return connection
 

@@ -22,7 +22,7 @@ from presetd.tools.kinds.mcp.content import Listing, read_listing, result_text
 from presetd.tools.kinds.mcp.stdio import TOO_LARGE, UNREADABLE, Child
 
 OPERATION_ID = "presetd/operation_id"
-MOST_LISTED = 20_000  # more than a preset may have, since `include` picks from them
+MAX_LISTED = 20_000  # more than a preset may have, since `include` picks from them
 MAX_IDLE_PAGES = 20  # pages in a row without a new tool, after which the list counts as ended
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 0.5
 
@@ -109,7 +109,7 @@ class Session:
         listed: dict[str, Any] = {}
         cursor: str | None = None
         idle_pages = 0
-        while len(listed) <= MOST_LISTED:
+        while len(listed) <= MAX_LISTED:
             self._page, before = [], len(listed)
             try:
                 with _sorted() as exchange:
@@ -123,10 +123,10 @@ class Session:
                 listed.setdefault(str(tool.get("name", tool) if isinstance(tool, dict) else tool), tool)
             idle_pages = 0 if len(listed) > before else idle_pages + 1
             is_over = following is None or (idle_pages and following == cursor) or idle_pages > MAX_IDLE_PAGES
-            if is_over and len(listed) <= MOST_LISTED:
+            if is_over and len(listed) <= MAX_LISTED:
                 return list(listed.values())
             cursor = following
-        raise ToolError(f"Its list of tools goes on past the limit of {MOST_LISTED:,}.")
+        raise ToolError(f"Its list of tools goes on past the limit of {MAX_LISTED:,}.")
 
     async def probe(self) -> None:
         """Not every version of the protocol has `ping`."""

@@ -17,7 +17,7 @@ from presetd.tools.kinds.http import url
 from presetd.tools.kinds.mcp import http
 from presetd.tools.kinds.mcp.address import Address
 from presetd.tools.kinds.mcp.stdio import read_message
-from presetd.tools.results import MOST_BYTES
+from presetd.tools.results import MAX_BYTES
 
 ENDPOINT_SECONDS = 5.0
 
@@ -36,7 +36,7 @@ async def streams(address: Address, ended: Callable[[], None]) -> AsyncIterator[
         client.event_hooks = {"request": [stay_on_origin], "response": []}
         try:
             async with asyncio.timeout(ENDPOINT_SECONDS):
-                source = await stack.enter_async_context(client.sse(target, max_event_size=2 * MOST_BYTES))
+                source = await stack.enter_async_context(client.sse(target, max_event_size=2 * MAX_BYTES))
                 http.record(source.response)
                 if not source.response.is_success:
                     raise ToolError(source.response.reason_phrase)
@@ -62,7 +62,7 @@ async def _read(
         try:
             async for event in events:
                 data = event.data.encode()
-                if event.event == "message" and (message := read_message(data, len(data) <= MOST_BYTES)):
+                if event.event == "message" and (message := read_message(data, len(data) <= MAX_BYTES)):
                     await session.send(SessionMessage(message))
         finally:
             ended()

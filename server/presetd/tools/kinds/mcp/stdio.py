@@ -18,7 +18,7 @@ from presetd.config.substitution import expand
 from presetd.errors import ToolError
 from presetd.tools.kinds.mcp.address import Address
 from presetd.tools.kinds.mcp.environment import child_environment, with_home
-from presetd.tools.results import MOST_BYTES, SIZE_LIMIT
+from presetd.tools.results import MAX_BYTES, SIZE_LIMIT
 
 GRACE_SECONDS = 1
 TOO_LARGE = f"The server answered, but its response is over {SIZE_LIMIT}."
@@ -112,9 +112,9 @@ async def _line(pipe: asyncio.StreamReader) -> tuple[bytes, bool]:
             piece = await pipe.readexactly(long.consumed)
         line += piece
         size += len(piece)
-        if size > MOST_BYTES:
+        if size > MAX_BYTES:
             del line[_END:-_END]
-    return bytes(line), size <= MOST_BYTES
+    return bytes(line), size <= MAX_BYTES
 
 
 def read_message(line: bytes, whole: bool) -> types.JSONRPCMessage | None:

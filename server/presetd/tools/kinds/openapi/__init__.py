@@ -22,8 +22,8 @@ from presetd.tools.kinds.openapi.operations import Operation, Operations
 from presetd.tools.kinds.openapi.security import security_warnings
 from presetd.tools.kinds.openapi.swagger import upgrade
 from presetd.tools.source import ToolSource
-from presetd.tools.toolset import ManyTools
-from presetd.util.file_versions import stamp
+from presetd.tools.toolset import Toolset
+from presetd.util.file_versions import file_version
 from presetd.util.threads import pool
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class OtherOrigin(Exception):
     """A fetched document names a server that the entry has not agreed to."""
 
 
-class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=True):
+class OpenApi(Toolset, tag_field="type", tag="openapi", frozen=True, kw_only=True):
     """Gives a tool for each operation of an OpenAPI document."""
 
     spec: Annotated[
@@ -71,7 +71,7 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
         return variables_in([self.base_url, self.headers])
 
     def findings(self, site: Site) -> Iterator[Finding]:
-        yield from ManyTools.findings(self, site)
+        yield from Toolset.findings(self, site)
         yield from header_findings(self.headers)
         if _SCHEME.match(spec := self.spec.strip()) and not spec.lower().startswith(("http://", "https://")):
             yield Finding(("spec",), "invalid-value", "Write a file's path, or an http:// or https:// URL.")
@@ -85,7 +85,7 @@ class OpenApi(ManyTools, tag_field="type", tag="openapi", frozen=True, kw_only=T
 
         def convert() -> Offer:
             path = site.folder / (Path(spec).expanduser() if spec.startswith("~/") else spec)
-            own = {path: stamp(path)}
+            own = {path: file_version(path)}
             document = Document(read_file(path), path)
             offer = self._offer(document, "")
             return replace(offer, files=own | document.neighbours)

@@ -13,15 +13,15 @@ from presetd.config.scalars import plain_value
 from presetd.errors import TooLarge
 from presetd.tools.kinds.http import url
 from presetd.util import charsets
-from presetd.util.file_versions import Stamps, stamp
+from presetd.util.file_versions import FileVersions, file_version
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
 
-MOST_BYTES = 20 * 1024 * 1024
-_MOST_NODES = 5_000_000
-_MOST_DEPTH = 200
-_MOST_REDIRECTS = 5
+MAX_BYTES = 20 * 1024 * 1024
+_MAX_NODES = 5_000_000
+_MAX_DEPTH = 200
+_MAX_REDIRECTS = 5
 _TOO_LARGE = "The document is larger than 20 MB, the limit. Cut it down to the paths that you need."
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -30,7 +30,7 @@ class Unusable(Exception):
     """Why a document, or one of its operations, can't be used."""
 
 
-def read_file(path: Path, room: int = MOST_BYTES) -> bytes:
+def read_file(path: Path, room: int = MAX_BYTES) -> bytes:
     if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         raise Unusable(f"There is no file {path.name}. The path starts at the presets folder.")
     try:
@@ -49,7 +49,7 @@ async def fetch(address: str, headers: dict[str, str], http: "ClientSession") ->
 
     home = url.origin(address)
     try:
-        for _ in range(_MOST_REDIRECTS + 1):
+        for _ in range(_MAX_REDIRECTS + 1):
             sent = headers if url.origin(address) == home else {}
             async with http.get(address, headers=sent, allow_redirects=False) as response:
                 if response.status in (301, 302, 303, 307, 308) and "Location" in response.headers:
@@ -60,13 +60,13 @@ async def fetch(address: str, headers: dict[str, str], http: "ClientSession") ->
                 data = bytearray()
                 async for chunk in response.content.iter_any():
                     data += chunk
-                    if max(len(data), response.content_length or 0) > MOST_BYTES:
+                    if max(len(data), response.content_length or 0) > MAX_BYTES:
                         raise TooLarge(_TOO_LARGE)
                 return bytes(data), address
     except (aiohttp.ClientError, ValueError) as error:
         cause = error if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
         raise Unusable(f"The document could not be fetched ({cause}).") from None
-    raise Unusable(f"The document's URL redirects more than {_MOST_REDIRECTS} times.")
+    raise Unusable(f"The document's URL redirects more than {_MAX_REDIRECTS} times.")
 
 
 class Document:
@@ -82,8 +82,8 @@ class Document:
             raise Unusable(f"Version {version} is not supported, only Swagger 2.0 and OpenAPI 3.0 and 3.1.")
         self._folder = path.parent.resolve() if path else None
         self._files: dict[Path, Any] = {path.resolve(): self.root} if path else {}
-        self._room = MOST_BYTES - len(data)
-        self.neighbours: Stamps = {}  # the files that it has referred to, found or not
+        self._room = MAX_BYTES - len(data)
+        self.neighbours: FileVersions = {}  # the files that it has referred to, found or not
 
     def resolve(self, raw: Any) -> dict[str, Any]:
         """A parameter, a body or a path item. Keys beside a `$ref` win."""
@@ -115,7 +115,7 @@ class Document:
         if path not in self._files:
             if not path.is_relative_to(self._folder) or path.suffix.lower() not in (".json", ".yaml", ".yml"):
                 raise Unusable(f"`$ref: {name}` is no JSON or YAML file in the document's folder.")
-            self.neighbours.setdefault(path, stamp(path))
+            self.neighbours.setdefault(path, file_version(path))
             if not path.is_file():
                 raise Unusable(f"`$ref: {name}` points to nothing.")
             data = read_file(path, self._room)
@@ -177,8 +177,8 @@ def _parse_yaml(text: str) -> Any:
         if isinstance(event, yaml.CollectionStartEvent):
             stack.append((items, event, nodes))
             items = []
-            if len(stack) > _MOST_DEPTH:
-                raise TooLarge(f"The document is nested more than {_MOST_DEPTH} deep.")
+            if len(stack) > _MAX_DEPTH:
+                raise TooLarge(f"The document is nested more than {_MAX_DEPTH} deep.")
             continue
         value: Any
         if isinstance(event, yaml.ScalarEvent):
@@ -198,8 +198,8 @@ def _parse_yaml(text: str) -> Any:
         else:
             continue
         items.append(value)
-        if (nodes := nodes + 1) > _MOST_NODES:
-            raise TooLarge(f"With aliases expanded, the document has over {_MOST_NODES:,} nodes.")
+        if (nodes := nodes + 1) > _MAX_NODES:
+            raise TooLarge(f"With aliases expanded, the document has over {_MAX_NODES:,} nodes.")
     return items[0] if items else None
 
 

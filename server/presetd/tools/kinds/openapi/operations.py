@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from presetd.tools.kinds.http import HEADER_NAME
 from presetd.tools.kinds.openapi.document import Document, Unusable, mapping, sequence
-from presetd.tools.kinds.openapi.schemas import MOST_DEFINED, Schema, Schemas, clean
+from presetd.tools.kinds.openapi.schemas import MAX_DEFINED, Schema, Schemas, clean
 from presetd.tools.kinds.openapi.styles import STYLES, Style
 
 BODY = "body"
@@ -122,7 +122,7 @@ class Operations:
         schema, cut = self._schemas.with_definitions({"type": "object"} | schema)
         if cut:
             self.warnings.append(
-                f"The schemas of `{name}` pass {MOST_DEFINED:,} characters, so the deepest take any value."
+                f"The schemas of `{name}` pass {MAX_DEFINED:,} characters, so the deepest take any value."
             )
         texts = [clean(raw.get(key)) for key in ("summary", "description")]
         texts = texts if any(texts) else [clean(item.get("summary")) or f"{method.upper()} {path}"]

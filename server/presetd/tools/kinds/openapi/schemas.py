@@ -12,9 +12,9 @@ from presetd.util.patterns import BadPattern, check_pattern
 
 Schema = dict[str, Any]
 
-MOST_DEFINED = 100_000  # characters of one tool's `$defs`
-_MOST_INLINED = 4000  # larger parts go to `$defs`, so that no document expands without bound
-_MOST_NESTED = 12
+MAX_DEFINED = 100_000  # characters of one tool's `$defs`
+_MAX_INLINED = 4000  # larger parts go to `$defs`, so that no document expands without bound
+_MAX_NESTED = 12
 _REFERENCE = re.compile(r'"\$ref": "#/\$defs/([\w.-]+)"')
 
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
@@ -54,7 +54,7 @@ class Schemas:
         for name in waiting:
             if name in definitions:
                 continue
-            if size > MOST_DEFINED:
+            if size > MAX_DEFINED:
                 definitions[name], cut = {}, True
                 continue
             definitions[name], length, further = self._define(name)
@@ -117,9 +117,9 @@ class Schemas:
             while name in self._parts:
                 name += f"_{len(self._parts)}"
             self._names[id(raw)], self._parts[name] = name, raw
-        if name not in self._open and len(self._open) < _MOST_NESTED:
+        if name not in self._open and len(self._open) < _MAX_NESTED:
             schema, size, further = self._define(name)
-            if size <= _MOST_INLINED and not further:
+            if size <= _MAX_INLINED and not further:
                 return schema
         return {"$ref": f"#/$defs/{name}"}
 

@@ -13,7 +13,7 @@ from presetd.tools.kinds.python.function import Function, as_tool_error
 from presetd.tools.kinds.python.modules import load_module
 from presetd.tools.kinds.python.signature import OPERATION_ID
 from presetd.tools.kinds.python.static_check import PythonCheck
-from presetd.util.file_versions import Stamps
+from presetd.util.file_versions import FileVersions
 from presetd.util.threads import pool
 
 if TYPE_CHECKING:
@@ -46,12 +46,14 @@ class PythonTool(ToolEntry, tag_field="type", tag="python", frozen=True, kw_only
             message = "Write `function` as `file.py:name` or `module:name`, such as `tools/tax.py:add_vat`."
             yield Finding(("function",), "invalid-value", message)
 
-    def file_findings(self, site: Site) -> tuple[list[Finding], Stamps]:
+    def file_findings(self, site: Site) -> tuple[list[Finding], FileVersions]:
         """Warnings, since the preset serves without the tool."""
         check = PythonCheck(site)
         if self._is_well_formed():
             check.function(*self._parts())
-        return [Finding(("function",), code, text, "warning") for code, text in check.faults], check.stamps
+        return [
+            Finding(("function",), code, text, "warning") for code, text in check.faults
+        ], check.file_versions
 
     async def offer(self, site: Site, http: "ClientSession") -> Offer:
         place, name = self._parts()

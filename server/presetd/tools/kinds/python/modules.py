@@ -18,7 +18,7 @@ from types import ModuleType
 from typing import Any
 from weakref import WeakSet
 
-from presetd.util.file_versions import Stamps, changed, stamp
+from presetd.util.file_versions import FileVersions, changed, file_version
 
 # Taken before any tool has added to it. `python -m` puts the working folder there, which is no library.
 _LIBRARY_PATH = [entry for entry in sys.path if Path(entry).absolute() != Path.cwd()]
@@ -26,7 +26,7 @@ _LIBRARY_PATH = [entry for entry in sys.path if Path(entry).absolute() != Path.c
 _lock = threading.RLock()
 
 
-def load_module(place: str, presets: Path) -> tuple[ModuleType, Stamps]:
+def load_module(place: str, presets: Path) -> tuple[ModuleType, FileVersions]:
     """The module of `file.py` or `a.module`, and the files that it rests on, which later imports add to.
 
     A module is shared, and runs again only when one of these files has changed.
@@ -35,7 +35,7 @@ def load_module(place: str, presets: Path) -> tuple[ModuleType, Stamps]:
     _forget_changed()
     if place.endswith(".py"):
         path = presets / place
-        taken, target = stamp(path), path.resolve(strict=True)
+        taken, target = file_version(path), path.resolve(strict=True)
         module = importlib.import_module(_folder(target.parent, presets).name_of(target))
         if source := _source(module):
             source.rest_on({path: taken})  # a symlink may come to point elsewhere
@@ -90,7 +90,7 @@ class _Source(SourceFileLoader):
         self._folder = folder
         self._importers: WeakSet[_Source] = WeakSet()
         self._statements: set[object] = set()
-        self.files: Stamps = {Path(path): stamp(Path(path))}
+        self.files: FileVersions = {Path(path): file_version(Path(path))}
 
     # A file loader equals any other with the same attributes, which would confuse two versions.
     __eq__ = object.__eq__
@@ -101,7 +101,7 @@ class _Source(SourceFileLoader):
         # The usual way would leave a __pycache__ among the presets, and trust it after a quick edit.
         exec(self.source_to_code(self.get_data(self.path), self.path), vars(module))
 
-    def rest_on(self, files: Stamps) -> None:
+    def rest_on(self, files: FileVersions) -> None:
         with _lock:
             if new := {path: taken for path, taken in files.items() if path not in self.files}:
                 self.files.update(new)

@@ -11,7 +11,7 @@ import msgspec
 
 from presetd.errors import ToolError, UnknownOutcome
 from presetd.tools.failures import ResultTooLarge, UnclearAnswer, of_exception
-from presetd.tools.results import MOST_BYTES, SIZE_LIMIT, describe_binary
+from presetd.tools.results import MAX_BYTES, SIZE_LIMIT, describe_binary
 from presetd.util import charsets
 
 MAX_ITEMS = 100_000  # a generator may never end
@@ -30,8 +30,8 @@ class _Items:
         except (TypeError, ValueError, RecursionError):
             self.values.append(repr(item))
         self._size += len(str(self.values[-1]))
-        if self._size > MOST_BYTES or len(self.values) > MAX_ITEMS:
-            limit = SIZE_LIMIT if self._size > MOST_BYTES else f"the limit of {MAX_ITEMS:,} items"
+        if self._size > MAX_BYTES or len(self.values) > MAX_ITEMS:
+            limit = SIZE_LIMIT if self._size > MAX_BYTES else f"the limit of {MAX_ITEMS:,} items"
             raise UnclearAnswer(f"The tool was stopped before its end, as its result is over {limit}.")
 
 
@@ -39,7 +39,7 @@ def text_of(value: Any) -> str:
     """Runs a generator to its end, and raises what that raises."""
     if isinstance(value, IOBase):
         with value:
-            value = cast(IO[Any], value).read(MOST_BYTES + 1)
+            value = cast(IO[Any], value).read(MAX_BYTES + 1)
     if isinstance(value, Iterator):
         value = _drain(value)
     if isinstance(value, bytes | bytearray | memoryview):
@@ -54,7 +54,7 @@ def text_of(value: Any) -> str:
     except Exception:
         # The call has had its effect, so a result that isn't JSON must not read as a failure.
         text = repr(value)
-    if len(text) > MOST_BYTES:
+    if len(text) > MAX_BYTES:
         raise ResultTooLarge(f"The tool ran, but its result is over {SIZE_LIMIT}.")
     return text
 

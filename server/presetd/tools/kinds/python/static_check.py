@@ -10,7 +10,7 @@ from pathlib import Path
 
 from presetd.tools.entry import MAX_READ_BYTES, Site
 from presetd.tools.kinds.python.modules import is_library
-from presetd.util.file_versions import Stamps, stamp
+from presetd.util.file_versions import FileVersions, file_version
 
 MISSING, BROKEN = "missing-file", "broken-python"
 MAX_FILES = 200
@@ -23,7 +23,7 @@ class PythonCheck:
         self._site = site
         self._seen: set[Path] = set()
         self.faults: list[tuple[str, str]] = []  # a problem's code and message
-        self.stamps: Stamps = {}  # the result holds until one of these changes
+        self.file_versions: FileVersions = {}  # the result holds until one of these changes
 
     def function(self, place: str, name: str) -> None:
         folder = self._site.folder
@@ -42,7 +42,7 @@ class PythonCheck:
             self.faults.append((BROKEN, f"{place} has no function `{name}`."))
 
     def _exists(self, path: Path) -> bool:
-        self.stamps.setdefault(path, stamp(path))
+        self.file_versions.setdefault(path, file_version(path))
         return self._site.read(path) is not None
 
     def _file(self, path: Path) -> ast.Module | None:
@@ -89,7 +89,9 @@ class PythonCheck:
         if not relative and _is_importable(parts[0]):
             return []
         # Installing the package ends the fault.
-        self.stamps |= {Path(entry): stamp(Path(entry)) for entry in sys.path if "-packages" in entry}
+        self.file_versions |= {
+            Path(entry): file_version(Path(entry)) for entry in sys.path if "-packages" in entry
+        }
         self.faults.append((MISSING, f"{missing} among the presets or installed here."))
         return []
 
