@@ -23,6 +23,8 @@ handlers:
 tools:
   - use: files
     root: ../workspace # relative to this folder, and made if it is missing
+    # The model doesn't see fixed arguments. Left to a small one, these make it read a note line by line.
+    fixed: {start_line: 1, start_column: 1}
 
 limits:
   maxRounds: 15 # what stops a model that never calls stop_agent_mode

@@ -26,7 +26,7 @@ from presetd.providers.local.tags import TextBeforeCall
 DEFAULT_MAX_TOKENS = 1024
 # In 32-bit floats a CPU reads a prompt several times as fast as in 8 bits, in four times the memory.
 MAX_UNQUANTIZED_BYTES = 800_000_000
-MAX_CACHE_BYTES = 700_000_000
+MAX_CACHE_BYTES = 600_000_000
 # No tokenizer packs text this tightly, so a longer prompt is refused without being tokenized.
 MAX_CHARACTERS_PER_TOKEN = 32
 # Where the tag is one token, as in Qwen, the engine drops it from the text unless the request has a tool.

@@ -22,11 +22,11 @@ if TYPE_CHECKING:
 
 _FILE = {"type": "string", "description": "A relative path of a file."}
 _FOLDER = {"type": "string", "description": 'A relative path of a folder, or "." for the top folder.'}
-_START = {"type": "integer", "minimum": 1, "description": "Default: 1."}
+_START = {"type": "integer", "minimum": 1, "description": "Leave out, unless a result was cut."}
 _TOOLS: dict[str, tuple[str, dict[str, Any], list[str]]] = {  # description, properties, required
     "list_files": ("List the files and folders in a folder.", {"path": _FOLDER}, []),
     "read_file": (
-        "Read a text file.",
+        "Read a whole text file.",
         {"path": _FILE, "start_line": _START, "start_column": _START},
         ["path"],
     ),

@@ -28,7 +28,7 @@ class TextFile:
         """Where the page starts and ends in the text, and what tells the model how to read on."""
         text = self.text
         if line > (count := text.count("\n") + 1):
-            raise ToolError(f"The file ends at line {count}.")
+            raise ToolError(f"The file ends at line {count}. There is no more to read in it.")
         rest = text.split("\n", line - 1)[-1]
         if column - 1 > (length := len(rest.partition("\n")[0])):
             raise ToolError(f"Line {line} ends at column {length}.")
