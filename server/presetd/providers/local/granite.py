@@ -32,7 +32,7 @@ def runnable(folder: Path) -> Path:
     copy = cached_assets_path("presetd", "granite", hashlib.sha256(bytes(folder)).hexdigest()[:16])
     marker = copy / "source.txt"
     with FileLock(copy.with_suffix(".lock"), timeout=LOCK_SECONDS):
-        if not marker.is_file() or stamp.read_text() != version:
+        if not marker.is_file() or marker.read_text() != version:
             shutil.rmtree(copy)
             copy.mkdir()
             _rewrite(files, config, copy)
