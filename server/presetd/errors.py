@@ -94,3 +94,11 @@ class LeaseLost(Exception):
 
 class Conflict(Exception):
     """Another writer came first, so nothing was written."""
+
+
+def no_such_run() -> Refusal:
+    return Refusal(404, "run_not_found", "There is no such run.")
+
+
+def no_such_session() -> Refusal:
+    return Refusal(404, "session_not_found", "There is no such session.")

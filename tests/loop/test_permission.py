@@ -1,6 +1,6 @@
 import pytest
 
-from presetd.runs.lease import Hold
+from presetd.runs.lease import Lease
 from tests.support import clerk
 from tests.support.clerk import ANSWER, ending, statuses
 from tests.support.client import ok, refused
@@ -121,10 +121,10 @@ def test_a_repeat_is_not_sent_if_the_tool_is_removed_during_its_pause(site, prov
     provider.script(call("link"), say(ANSWER))
     ledger.fail("link", 502)
 
-    async def pause(hold, seconds):
+    async def pause(lease, seconds):
         edit(site, ledger, "removed")
         await server.services.runs.catalogue.refresh()
 
-    monkeypatch.setattr(Hold, "pause", pause)
+    monkeypatch.setattr(Lease, "pause", pause)
 
     assert (statuses(server.chat("File it")), ledger.effects) == (["denied"], ["link"])

@@ -8,7 +8,7 @@ import pytest
 
 from presetd.providers import transport
 from presetd.runs import supervisor
-from presetd.runs.lease import Hold
+from presetd.runs.lease import Lease
 from tests.support import clerk
 from tests.support.clerk import ANSWER, ending, report, statuses, until
 from tests.support.client import ok, refused, text_of
@@ -258,15 +258,15 @@ def test_activity_at_the_provider_forbids_a_retry_after_a_crash(
     boundary, step = active
     provider.script(step.hold(threading.Event(), 2))
     server = serve()
-    acted, write = threading.Event(), Hold.write
+    acted, write = threading.Event(), Lease.write
 
-    async def watched(hold, change):
-        result = await write(hold, change)
-        if hold.run.activity:
+    async def watched(lease, change):
+        result = await write(lease, change)
+        if lease.run.activity:
             acted.set()
         return result
 
-    monkeypatch.setattr(Hold, "write", watched)
+    monkeypatch.setattr(Lease, "write", watched)
     with server.chatting("File it") as events:
         run_id = next(events).data["run"]["id"]
         assert acted.wait(20)

@@ -13,7 +13,7 @@ def every_session_is_long(monkeypatch):
 
 def in_memory(server):
     async def names():
-        await server.services.runs.drivers.stop()
+        await server.services.runs.supervisor.stop()
         gc.collect()
         return sorted(each.row.name for each in server.services.runs.sessions.logs.values())
 

@@ -8,6 +8,8 @@ from presetd.domain.messages import AssistantMessage, Channel, Message, Seen, To
 from presetd.domain.views import CallStatus, Decision, Error, Retry, State, Status, StopReason
 from presetd.errors import Activity
 
+WaitReason = Literal["approval", "outcome_unknown"]
+
 
 class _Event(Struct, frozen=True, tag=True, omit_defaults=True):
     pass
@@ -224,12 +226,12 @@ class Remembered(_Event, frozen=True):
 
 
 class RunWaiting(_Event, frozen=True):
-    reason: Literal["approval", "outcome_unknown"]
+    reason: WaitReason
     calls: tuple[str, ...]
 
 
 class RunResumed(_Event, frozen=True):
-    """The run has a new driver; with no worker, any process may become that."""
+    """The run has a new runner; with no worker, any process may become that."""
 
     worker: str | None
     crashed: bool = False

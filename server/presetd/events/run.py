@@ -59,7 +59,7 @@ class RunState:
         self.extra_seconds = 0.0
 
         self.worker: str | None = started.worker
-        self.epoch = 0  # only the driver of the present epoch may write
+        self.epoch = 0  # only the runner of the present epoch may write
         self.crashes = 0
 
         self.phase: Phase = "ready"

@@ -1,4 +1,4 @@
-"""One run's hold on its session's log, for the length of one commit."""
+"""One run's access to its session's log, for the length of one commit."""
 
 import time
 from typing import Any

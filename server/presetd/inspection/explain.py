@@ -15,13 +15,14 @@ from presetd.domain.messages import Request, ToolSchema, UserMessage
 from presetd.errors import Refusal
 from presetd.events.session import SessionState
 from presetd.events.turn import Change, Turn
-from presetd.loop.agent import Agent
 from presetd.loop.checks import Checks
 from presetd.loop.loop import advance
 from presetd.loop.model_settings import for_model
-from presetd.loop.preload import Preload, take_preload
+from presetd.loop.preload import take_preload
 from presetd.loop.start import Ask, open_run
+from presetd.loop.work import Generate, Preload
 from presetd.presets.preset import Preset
+from presetd.runs.agents import LiveAgent
 from presetd.runs.http_client import open_http
 from presetd.tools.entry import Site
 from presetd.tools.registry import ToolRegistry
@@ -114,23 +115,23 @@ async def weigh(preset: Preset, site: Site) -> Weights:
 
 async def _first_request(
     preset: Preset, site: Site, http: ClientSession, question: Question
-) -> tuple[Agent, Turn, Request]:
-    agent, change = Agent(preset, site, http, serving=False), Change(SessionState())
+) -> tuple[LiveAgent, Turn, Request]:
+    agent, change = LiveAgent(preset, site, http, serving=False), Change(SessionState())
     await agent.load()
     variables = _placeholders(preset) | question.variables
     ask = Ask(owner="", messages=[UserMessage(question.message)], user=question.user, variables=variables)
     turn = Turn(change, open_run(change, agent, ask, Key("", "", "admin", None, 0), worker=""))
-    request = advance(turn, agent, Checks(agent))
-    if isinstance(request, Preload):
-        take_preload(turn, agent, await agent.tools_for(request.query))
-        request = advance(turn, agent, Checks(agent))
-    if not isinstance(request, Request):
+    work = advance(turn, agent, Checks(agent))
+    if isinstance(work, Preload):
+        take_preload(turn, agent, await agent.tools_for(work.query))
+        work = advance(turn, agent, Checks(agent))
+    if not isinstance(work, Generate):
         why = "The server answers this message itself, so the model is sent nothing."
         raise Refusal(409, "no_request", why, param="message")
-    return agent, turn, request
+    return agent, turn, work.request
 
 
-def _refusals(agent: Agent, turn: Turn, question: Question) -> Iterator[str]:
+def _refusals(agent: LiveAgent, turn: Turn, question: Question) -> Iterator[str]:
     variables = agent.variables(turn.run)
     needing: dict[str, list[str]] = {}
     for tool in agent.toolbox.all():
@@ -161,7 +162,7 @@ def _tokens(request: Request) -> int:
     return estimate_tokens(msgspec.json.encode((request.system, request.messages, request.tools)))
 
 
-def _parts(agent: Agent, turn: Turn, system: str) -> Iterator[Part]:
+def _parts(agent: LiveAgent, turn: Turn, system: str) -> Iterator[Part]:
     """Cuts up the prompt that the loop made, so the parts can't differ from what is sent."""
     users: dict[str, list[str]] = {}
     for tool in agent.toolbox.all():
@@ -184,7 +185,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
 
 
-def _tools(agent: Agent, request: Request) -> Iterator[ToolCost]:
+def _tools(agent: LiveAgent, request: Request) -> Iterator[ToolCost]:
     sent = {tool.name for tool in request.tools}
     for tool in agent.toolbox.all():
         yield ToolCost(

@@ -16,8 +16,8 @@ from presetd.errors import Refusal
 from presetd.events.run import RunState, answering, moment
 from presetd.events.session import SessionState
 from presetd.events.turn import Change, Turn
-from presetd.loop.agent import Agents
 from presetd.loop.model_settings import for_model, without_refused
+from presetd.runs.agents import Agents
 from presetd.runs.waiting import Awaited, describe, with_present_needs
 from presetd.sessions.log import SessionLog
 from presetd.sessions.packing import Unpacker

@@ -1,109 +1,35 @@
-"""A revision of a preset, made ready to run: built once, and shared by its runs."""
+"""A revision of a preset, as the loop's decisions read it. `runs/agents.py` adds its connections."""
 
-import asyncio
-import logging
-import os
 from datetime import date
-from typing import Any
-from weakref import WeakValueDictionary
 
-from aiohttp import ClientSession
-from msgspec.structs import replace
-
-from presetd.config.redaction import Secrets
 from presetd.config.substitution import fill
 from presetd.contracts.handler import Room
-from presetd.contracts.store import Store
-from presetd.contracts.tool import CallContext, ToolResult
 from presetd.domain.messages import Request
-from presetd.errors import GenerationError, Refusal, StoreError, UnsetVariable
-from presetd.events import RunStarted
 from presetd.events.run import RunState, answering
 from presetd.events.turn import Turn
 from presetd.loop.output import Output
-from presetd.presets.catalogue import Catalogue
-from presetd.presets.check.checker import restore
-from presetd.presets.check.references import needed_environment
 from presetd.presets.preset import Preset
-from presetd.presets.problems import printable
-from presetd.providers import connect
 from presetd.tools.arguments import Arguments
-from presetd.tools.entry import Site
 from presetd.tools.registry import ToolRegistry
-from presetd.tools.toolbox import LoadedTool, Toolbox
-
-MAX_AGENTS = 1024
-MAX_OF_A_PRESET = 4  # revisions and drafts, or each edit would leave its tools in memory
-
-log = logging.getLogger(__name__)
+from presetd.tools.toolbox import Toolbox
 
 
 class Agent:
-    toolbox: Toolbox  # there once `load` has returned
+    toolbox: Toolbox  # there once the tools are loaded
 
-    def __init__(self, preset: Preset, site: Site, http: ClientSession, *, serving: bool = True) -> None:
-        """Only one that is `serving` prepares tool search ahead, which may download a model."""
-        self._serving = serving
+    def __init__(self, preset: Preset) -> None:
         self.preset = preset
         self.limits = preset.spec.limits
         self.handlers = preset.handlers
         self.preloads = any(isinstance(s.entry, ToolRegistry) and s.entry.preload for s in preset.tools)
         self.output = Output(preset.spec.output_schema) if preset.spec.output_schema else None
         self.holds_text = bool(self.output) or any(handler.holds_text for handler in self.handlers)
-        self.providers = {name: connect(entry, http, site.folder) for name, entry in preset.models.items()}
-        self.refused_settings: dict[str, list[str]] = {}  # by model, so that only one run pays for them
-        self.secrets = Secrets(
-            [text for entry in preset.models.values() for text in entry.secrets()]
-            + [text for source in preset.tools for text in source.entry.secrets()]
-        )
         self.handler_tools = {
             tool.name: (handler, Arguments(tool.parameters))
             for handler in self.handlers
             for tool in handler.tools
         }
         self.commands = {word: handler for handler in self.handlers for word in handler.commands}
-        self.needed_by_models = needed_environment(
-            preset.models.values(), *(m.key for m in preset.models.values())
-        )
-        self.needed_by_tools = needed_environment(source.entry for source in preset.tools)
-        self._site, self._http = site, http
-        self._loading: asyncio.Task[Toolbox] | None = None
-
-    async def load(self) -> None:
-        """Load the tools. Each run tries again for an entry that is missing or whose files have changed."""
-        if self._loading is None:
-            self._loading = asyncio.create_task(self._load_tools(None))
-        elif self._loading.done() and self._loading.result().may_change:
-            self._loading = asyncio.create_task(self._load_tools(self._loading.result()))
-        self.toolbox = await asyncio.shield(self._loading)
-        self.handlers = tuple(handler.with_tool_names(self.toolbox.legal) for handler in self.preset.handlers)
-
-    async def _load_tools(self, earlier: Toolbox | None) -> Toolbox:
-        tools = self.preset.tools
-        if earlier is None:
-            toolbox = await Toolbox.load(tools, self._site, self._http, self.secrets, self.handler_tools)
-        elif (toolbox := await earlier.renewed(self._site, self._http)) is earlier:
-            return earlier
-        for finding in (finding for outcome in toolbox.outcomes for finding in outcome.findings):
-            log.warning("%s: %s", self.preset.id, printable(self.secrets.blank(finding.message)))
-        if toolbox.registry and self._serving:
-            toolbox.registry.search.prepare()
-        return toolbox
-
-    def obstacle(self, run: RunState) -> str | None:
-        """What is wrong with the settings, found before the run asks a model or calls a tool."""
-        for name in (*self.needed_by_models, *self.needed_by_tools):
-            if not os.environ.get(name):
-                return str(UnsetVariable(name))
-        return self.toolbox.obstacle(self.variables(run))
-
-    async def call(self, tool: LoadedTool, arguments: dict[str, Any], context: CallContext) -> ToolResult:
-        """The only way in which a run reaches a tool, so that a test case can stand in for it."""
-        return await self.toolbox.run(tool, arguments, context)
-
-    async def tools_for(self, message: str) -> list[str]:
-        """The tools to preload. Raises ToolError if the search hangs."""
-        return await self.toolbox.registry.best_for(message) if self.toolbox.registry else []
 
     def variables(self, run: RunState) -> dict[str, str]:
         given = run.started.variables
@@ -128,14 +54,6 @@ class Agent:
             output_schema=self.preset.spec.output_schema or None,
         )
 
-    def shown_body(self, model: str, request: Request) -> dict[str, Any]:
-        """What that model is sent, without secrets. Raises Refusal."""
-        try:
-            body: dict[str, Any] = self.secrets.blank_all(self.providers[model].body(request))
-        except (GenerationError, UnsetVariable) as error:
-            raise Refusal(409, "no_request", f"The request can't be built. {error}") from None
-        return body
-
     def room(self, turn: Turn) -> Room:
         def recap() -> list[str]:
             lines = [handler.recap(turn) for handler in self.handlers]
@@ -143,51 +61,3 @@ class Agent:
 
         model = answering(self.preset.model, turn.run.fallbacks)
         return Room(self.request(turn), self.preset.models[model].context_window, recap)
-
-
-class Agents:
-    def __init__(self, store: Store, catalogue: Catalogue, http: ClientSession) -> None:
-        self._store, self._catalogue, self._site, self._http = store, catalogue, catalogue.site, http
-        self._agents: WeakValueDictionary[tuple[str, str, bool], Agent] = WeakValueDictionary()
-        self._kept: dict[tuple[str, str, bool], Agent] = {}  # the least recently used comes first
-
-    def served(self, preset_id: str) -> Preset:
-        """What the id serves now. Raises Refusal."""
-        return self._catalogue.get(preset_id)
-
-    async def of_preset(self, preset: Preset, plain: bool = False) -> Agent:
-        """Its revision is stored first, so that a run can outlive the file."""
-        key = (preset.id, preset.revision, plain)
-        if key not in self._agents:
-            await self._store.put_revision(preset.revision, preset.sources)
-        agent = self._agents.get(key)
-        if agent is None:
-            if plain:
-                spec = replace(preset.spec, output_schema={})
-                preset = replace(preset, spec=spec, tools=(), handlers=(), lazy=False)
-            agent = self._agents[key] = Agent(preset, self._site, self._http)
-        if self._kept.pop(key, None) is None:
-            self._make_room(preset.id)
-        self._kept[key] = agent
-        return agent
-
-    def _make_room(self, preset_id: str) -> None:
-        """An agent that is no longer kept lasts while a run uses it."""
-        own = [key for key in self._kept if key[0] == preset_id]
-        if len(own) >= MAX_OF_A_PRESET:
-            del self._kept[own[0]]
-        elif len(self._kept) >= MAX_AGENTS:
-            del self._kept[next(iter(self._kept))]
-
-    def cached(self, preset_id: str, started: RunStarted) -> Agent | None:
-        return self._agents.get((preset_id, started.revision, started.plain))
-
-    async def of_run(self, preset_id: str, started: RunStarted) -> Agent:
-        """The revision that a run started on. Raises Refusal if it can't be built."""
-        if agent := self.cached(preset_id, started):
-            return agent
-        sources = await self._store.get_revision(started.revision)
-        if sources is None:
-            raise StoreError(f"The revision {started.revision} is missing from the database.")
-        preset = await asyncio.to_thread(restore, preset_id, sources, self._site)
-        return await self.of_preset(preset, started.plain)

@@ -8,6 +8,7 @@ from presetd.domain.views import Call, Decision, DecisionBody
 from presetd.errors import Refusal
 from presetd.events.run import RunState
 from presetd.events.turn import Turn
+from presetd.loop.waiting import resume
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.results import MAX_CHARACTERS
 from presetd.util.texts import as_text
@@ -51,8 +52,7 @@ def decide(
             turn.emit(e.CallFinished(call.id, decision, result or verdict, for_model=whole))
             if run.ended:
                 turn.tell(f"The call {call.id} of {call.name} had an unknown outcome. {whole}")
-    if run.status == "waiting":
-        turn.emit(e.RunResumed(worker))
+    resume(turn, worker)
 
 
 def refuse_if_decided_since(run: RunState, call_id: str, seen: int) -> None:

@@ -1,4 +1,4 @@
-"""The loop, as steps on the log. It decides what happens next; the driver makes it happen."""
+"""The loop, as steps on the log. It decides what happens next; the runner makes it happen."""
 
 from typing import Any
 
@@ -6,19 +6,18 @@ import msgspec
 
 from presetd import events as e
 from presetd.contracts.handler import Consult, GoOn, Stop
-from presetd.domain.messages import Request, ToolChoice
+from presetd.domain.messages import ToolChoice
 from presetd.events.turn import Turn
 from presetd.loop import repeats
 from presetd.loop.agent import Agent
-from presetd.loop.checks import CheckReply, Checks
+from presetd.loop.checks import Checks
 from presetd.loop.finish import end
 from presetd.loop.output import unfenced
-from presetd.loop.preload import Preload, pending_preload
+from presetd.loop.preload import pending_preload
 from presetd.loop.refusals import settle_overflow
-from presetd.loop.tool_calls import Attempt, next_calls
+from presetd.loop.tool_calls import next_calls
+from presetd.loop.work import CheckReply, Generate, Work
 from presetd.util.texts import counted
-
-Work = Preload | Request | Consult | CheckReply | list[Attempt]
 
 
 def advance(turn: Turn, agent: Agent, checks: Checks) -> Work | None:
@@ -39,6 +38,14 @@ def advance(turn: Turn, agent: Agent, checks: Checks) -> Work | None:
     return work
 
 
+def hand_on(turn: Turn, agent: Agent, checks: Checks) -> None:
+    """The server is stopping: start nothing, and leave the run to the next, unless it can end right now."""
+    if turn.run.status == "running" and turn.run.phase == "checking" and checks.is_current(turn.run):
+        finish_round(turn, agent, checks)
+    if turn.run.status == "running":
+        turn.emit(e.RunResumed(None))
+
+
 def start_round(turn: Turn, agent: Agent) -> Consult | None:
     choice: ToolChoice = "auto"
     for handler in agent.handlers:
@@ -51,7 +58,7 @@ def start_round(turn: Turn, agent: Agent) -> Consult | None:
     return None
 
 
-def next_request(turn: Turn, agent: Agent) -> Request | Consult | None:
+def next_request(turn: Turn, agent: Agent) -> Generate | Consult | None:
     run, room = turn.run, agent.room(turn)
     for handler in agent.handlers:
         if consult := handler.fit(turn, room):
@@ -60,7 +67,7 @@ def next_request(turn: Turn, agent: Agent) -> Request | Consult | None:
         settle_overflow(turn, agent, run.overflow)
     if run.ended:
         return None
-    return agent.request(turn) if run.shortened else room.request
+    return Generate(agent.request(turn) if run.shortened else room.request)
 
 
 def finish_round(turn: Turn, agent: Agent, checks: Checks) -> Consult | None:

@@ -1,17 +1,10 @@
 """`preload`: before a run's first round, the server activates the tools that best fit the user's message."""
 
-from msgspec import Struct
-
 from presetd import events as e
 from presetd.events.turn import Turn
 from presetd.loop.agent import Agent
+from presetd.loop.work import Preload
 from presetd.tools.registry import activated_by
-
-
-class Preload(Struct, frozen=True):
-    """A search to be made outside the log."""
-
-    query: str
 
 
 def pending_preload(turn: Turn, agent: Agent) -> Preload | None:

@@ -7,6 +7,7 @@ from presetd.loop import retry_report
 from presetd.loop.agent import Agent
 from presetd.loop.finish import abandon, fail
 from presetd.loop.tool_calls import finish_call
+from presetd.loop.work import Called
 
 MAX_CRASHES = 3
 
@@ -14,7 +15,7 @@ _STOPPED = "The server stopped, or its database failed, before the end was recor
 
 
 def take_over(turn: Turn, worker: str) -> None:
-    """Giving up needs no preset and no handler, since either may be what brings the driver down."""
+    """Giving up needs no preset and no handler, since either may be what brings the runner down."""
     run = turn.run
     crashed = run.worker is not None
     if crashed and run.crashes >= MAX_CRASHES:
@@ -24,7 +25,7 @@ def take_over(turn: Turn, worker: str) -> None:
 
 
 def recover(turn: Turn, agent: Agent) -> None:
-    """A driver's first step. A run that is new, or that waited for a person, has nothing to mend."""
+    """A runner's first step. A run that is new, or that waited for a person, has nothing to fix."""
     run = turn.run
     if run.phase == "generating" and (boundary := "visible_text" if run.round_shown else run.activity):
         retry_report.generation(turn, _STOPPED, "missing", boundary)
@@ -35,4 +36,4 @@ def recover(turn: Turn, agent: Agent) -> None:
     elif run.phase == "generating" and run.epoch:
         retry_report.generation(turn, _STOPPED, "missing", "still_open")
     for call in run.round_calls("running"):
-        finish_call(turn, call.id, UnknownOutcome(_STOPPED), agent.limits.max_retries)
+        finish_call(turn, agent, Called(call.id, UnknownOutcome(_STOPPED)))

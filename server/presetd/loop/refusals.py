@@ -9,7 +9,7 @@ from presetd.loop import retry_report
 from presetd.loop.agent import Agent
 from presetd.loop.finish import fail
 from presetd.loop.retries import GiveUp
-from presetd.runs.generation import Generation
+from presetd.loop.work import Generation
 
 _NOT_THE_CONTENT = (401, 403, 404)
 # Local servers answer an image that they can't read with a 500.
@@ -23,11 +23,11 @@ def give_up(turn: Turn, agent: Agent, generation: Generation, verdict: GiveUp) -
         turn.emit(e.Overflowed(generation.cause, generation.error.in_stream))
         return
     if verdict.boundary == "visible_text" and _may_call_again(turn, agent, generation.error):
-        generation.report(turn, "visible_text")
+        retry_report.failure(turn, generation.error, generation.cause, "visible_text")
         turn.tell(_BAD_CALL)
         turn.emit(e.WentOn())
         return
-    generation.report(turn, verdict.boundary)
+    retry_report.failure(turn, generation.error, generation.cause, verdict.boundary)
     unanswered = not generation.held and not turn.run.round_shown
     if overflowed or (unanswered and verdict.reason == "content_filter"):
         _doubt_input(turn, too_long=overflowed)

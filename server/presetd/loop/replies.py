@@ -11,9 +11,10 @@ from presetd.loop.agent import Agent
 from presetd.loop.checks import Checks
 from presetd.loop.finish import fail
 from presetd.loop.loop import end_on_reply
+from presetd.loop.refusals import give_up
 from presetd.loop.repeats import is_stuck
+from presetd.loop.work import Generation
 from presetd.providers.entry import OLLAMA_HINT, ModelEntry, Price
-from presetd.runs.generation import Generation
 from presetd.util.ids import new_id
 
 MAX_CALLS = 64
@@ -32,9 +33,15 @@ def has_usable_end(reply: Reply) -> bool:
     return reply.finish == "stop" and len(reply.message.calls) <= MAX_CALLS
 
 
-def take_reply(
-    turn: Turn, agent: Agent, checks: Checks, generation: Generation, request: Request, reply: Reply
-) -> None:
+def take_generation(turn: Turn, agent: Agent, checks: Checks, generation: Generation) -> None:
+    if isinstance(generation.outcome, Reply):
+        _take_reply(turn, agent, checks, generation, generation.outcome)
+    else:
+        give_up(turn, agent, generation, generation.outcome)
+
+
+def _take_reply(turn: Turn, agent: Agent, checks: Checks, generation: Generation, reply: Reply) -> None:
+    request = generation.request
     asked = reply.message
     if has_usable_end(reply):
         message = replace(asked, calls=_with_unique_ids(asked.calls, turn.session.call_ids))
@@ -44,7 +51,7 @@ def take_reply(
         for channel, pieces in generation.held.items():
             turn.show(channel, "".join(pieces))
     unforced = generation.tool_choice != request.tool_choice
-    replied = e.Replied(message, generation.model, *_spent(agent, generation, request, reply), unforced)
+    replied = e.Replied(message, generation.model, *_spent(agent, generation, reply), unforced)
     meant = (real for call in message.calls if (real := checks.meant(call)) != call)
     replied = replace(replied, meant=tuple(meant))
     turn.emit(replied)
@@ -67,17 +74,23 @@ def take_reply(
             turn.emit(e.CallFinished(call.id, "skipped", "This call did not run: no tool may be called now."))
 
 
-def take_advice(turn: Turn, agent: Agent, generation: Generation, request: Request, reply: Reply) -> None:
-    """The answer to a handler's own question."""
-    error = _CUT_SHORT.get(reply.finish)
-    consulted = e.Consulted(reply.message.text, error, *_spent(agent, generation, request, reply))
+def take_answer(turn: Turn, agent: Agent, generation: Generation) -> None:
+    """What came of a handler's own question."""
+    outcome = generation.outcome
+    if not isinstance(outcome, Reply):
+        retry_report.failure(turn, generation.error, generation.cause, outcome.boundary)
+        turn.emit(e.Consulted(error=generation.cause, overflowed=outcome.reason == "context_overflow"))
+        return
+    error = _CUT_SHORT.get(outcome.finish)
+    consulted = e.Consulted(outcome.message.text, error, *_spent(agent, generation, outcome))
     turn.emit(consulted)
     for handler in agent.handlers:
         handler.observe(turn, consulted)
 
 
-def _spent(agent: Agent, generation: Generation, request: Request, reply: Reply) -> tuple[Usage, int]:
+def _spent(agent: Agent, generation: Generation, reply: Reply) -> tuple[Usage, int]:
     """The usage, which is estimated where the provider reports none, and its tokens."""
+    request = generation.request
     usage = reply.usage or Usage(request.tokens(), tokens_of([reply.message]), estimated=True)
     if not usage.input_tokens:
         usage = replace(usage, input_tokens=request.tokens(), estimated=True)

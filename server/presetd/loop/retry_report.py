@@ -5,6 +5,7 @@ from typing import Literal
 from presetd import events as e
 from presetd.domain.messages import tokens_of
 from presetd.domain.views import Boundary, Retry
+from presetd.errors import GenerationError
 from presetd.events.turn import Turn
 from presetd.util.tokens import BYTES_PER_TOKEN
 
@@ -17,6 +18,12 @@ def generation(turn: Turn, reason: str, completion: Completion, boundary: Bounda
     if boundary in ("cancelled", "visible_text") or (boundary == "budget_spent" and run.round_shown):
         tokens = tokens_of(turn.session.history) + (run.shown - run.shown_before_round) // BYTES_PER_TOKEN
     _add(turn, None, reason, completion, boundary, tokens)
+
+
+def failure(turn: Turn, error: GenerationError, cause: str, boundary: Boundary) -> None:
+    """A generation that ended in `error`, whose message without secrets is `cause`."""
+    completion: Completion = "failed" if error.in_stream else "missing" if error.fault == "cut" else None
+    generation(turn, cause, completion, boundary)
 
 
 def call(turn: Turn, call_id: str, reason: str, boundary: Boundary) -> None:

@@ -7,7 +7,7 @@ from presetd import events as e
 from presetd.contracts.store import Key
 from presetd.domain.messages import AssistantMessage, Message, UserMessage
 from presetd.domain.views import DecisionBody
-from presetd.errors import Refusal
+from presetd.errors import Refusal, no_such_run, no_such_session
 from presetd.events.run import RunState
 from presetd.events.turn import Change, Turn
 from presetd.loop.agent import Agent
@@ -18,7 +18,6 @@ from presetd.loop.loop import start_round
 from presetd.loop.repeats import keep_count
 from presetd.presets.preset import Preset
 from presetd.presets.problems import printable, quoted, suggestion
-from presetd.sessions.transcript import no_such_run, no_such_session
 from presetd.util.ids import new_id
 
 
@@ -145,7 +144,7 @@ def _set_to_work(turn: Turn, agent: Agent) -> str:
     if not started.plain and (missing := [name for name in required if name not in started.variables]):
         message = f"This preset needs a value in `variables` for {', '.join(map(quoted, missing))}."
         raise Refusal(400, "missing_variable", message, param="variables")
-    if not agent.preloads:  # the search needs the loaded tools, so the driver starts that round
+    if not agent.preloads:  # the search needs the loaded tools, so the runner starts that round
         start_round(turn, agent)
     return turn.run.id
 

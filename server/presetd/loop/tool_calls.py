@@ -3,25 +3,24 @@
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct
-
 from presetd import events as e
 from presetd.config.redaction import MARKER
 from presetd.contracts.tool import CallContext, ToolResult
 from presetd.domain.messages import ToolCall, ToolMessage
 from presetd.domain.views import Call
-from presetd.errors import Refusal, ToolError, UnknownOutcome
+from presetd.errors import Refusal, ToolError, UnsetVariable
 from presetd.events.turn import Turn
 from presetd.loop import retry_report
 from presetd.loop.agent import Agent
 from presetd.loop.checks import Checks
+from presetd.loop.finish import fail
 from presetd.loop.permission import Denied, approval_needed
 from presetd.loop.repeats import find_original, skip_if_repeated, succeeded_calls
+from presetd.loop.waiting import wait_for
+from presetd.loop.work import Attempt, Called, CallTools
 from presetd.tools.entry import Approval
 from presetd.tools.source import strictest
 from presetd.tools.toolbox import LoadedTool, Toolbox
-
-Outcome = ToolResult | ToolError | UnknownOutcome
 
 _NOBODY_TO_ASK = (
     "This call needs a person's approval, and there is no session in which to ask for it, so it was denied. "
@@ -29,21 +28,12 @@ _NOBODY_TO_ASK = (
 )
 
 
-class Attempt(Struct, frozen=True):
-    call: str
-    tool: LoadedTool
-    arguments: dict[str, Any]
-    context: CallContext
-    repeats: int  # how often the server has already made it, unasked
-    allowed_by: Toolbox | Refusal  # what its preset id served when it was started
-
-
-def next_calls(turn: Turn, agent: Agent, checks: Checks) -> list[Attempt]:
+def next_calls(turn: Turn, agent: Agent, checks: Checks) -> CallTools | None:
     """Start the reply's next call, or its next reads. With none, the run waits or the results are given."""
     run = turn.run
     if unknown := run.round_calls("unknown"):
-        turn.emit(e.RunWaiting("outcome_unknown", tuple(call.id for call in unknown)))
-        return []
+        wait_for(turn, "outcome_unknown", (call.id for call in unknown))
+        return None
     present = checks.present(run)
     assert present is not None
     pending = [call for call in run.meant if run.calls[call.id].status == "pending"]
@@ -72,19 +62,24 @@ def next_calls(turn: Turn, agent: Agent, checks: Checks) -> list[Attempt]:
             turn.emit(e.CallFinished(call.id, "denied", _NOBODY_TO_ASK))
         elif held:
             _wait_for_approval(turn, checks, present, pending[index:])
-            return []
+            return None
         elif tool.effect == "read":
             reads.append(_start(turn, agent, call, tool, arguments, present))
         else:
-            return [_start(turn, agent, call, tool, arguments, present)]
-    if not reads:
-        turn.emit(e.ResultsGiven())
-    return reads
+            return CallTools([_start(turn, agent, call, tool, arguments, present)])
+    if reads:
+        return CallTools(reads)
+    turn.emit(e.ResultsGiven())
+    return None
 
 
-def finish_call(turn: Turn, call_id: str, outcome: Outcome, max_retries: int) -> None:
+def finish_call(turn: Turn, agent: Agent, called: Called) -> None:
+    call_id, outcome = called.call, called.outcome
     attempts = turn.run.attempts[call_id]
-    if isinstance(outcome, ToolResult):
+    if isinstance(outcome, UnsetVariable):
+        turn.emit(e.CallFinished(call_id, "failed", str(outcome)))
+        fail(turn, agent.handlers, "misconfigured", str(outcome))
+    elif isinstance(outcome, ToolResult):
         turn.emit(e.CallFinished(call_id, "succeeded", outcome.text, seen=outcome.seen))
         if outcome.active_tools is not None:
             turn.set_state(active_tools=outcome.active_tools)
@@ -92,7 +87,7 @@ def finish_call(turn: Turn, call_id: str, outcome: Outcome, max_retries: int) ->
         turn.emit(e.CallFinished(call_id, "failed", str(outcome)))
     elif not attempts[-1].repeatable:
         retry_report.unknown_outcome(turn, call_id, str(outcome))
-    elif len(attempts) <= max_retries:
+    elif len(attempts) <= agent.limits.max_retries:
         retry_report.call(turn, call_id, str(outcome), "still_open")
         turn.emit(e.CallFinished(call_id, "pending"))
     else:
@@ -187,4 +182,4 @@ def _wait_for_approval(turn: Turn, checks: Checks, present: Toolbox | Refusal, c
                 held.append(call.id)
                 if needs_approval == "approver":
                     turn.emit(e.Reserved(call.id))
-    turn.emit(e.RunWaiting("approval", tuple(held)))
+    wait_for(turn, "approval", held)

@@ -2,5 +2,5 @@
 
 from contextvars import ContextVar
 
-# The run whose driver a task works for, so that any log line can name it.
+# The run whose runner a task works for, so that any log line can name it.
 current_run: ContextVar[str | None] = ContextVar("current_run", default=None)

@@ -17,7 +17,6 @@ from presetd.sessions import outages
 from presetd.sessions.log import SessionLog
 
 T = TypeVar("T")
-Step = Callable[[Turn], object]
 
 STORE_TEXT_SECONDS = 0.25
 
@@ -25,16 +24,16 @@ logger = logging.getLogger(__name__)
 
 
 class Superseded(Exception):
-    """The run has ended, was erased or has another driver."""
+    """The run has ended, was erased or has another runner."""
 
 
-class Hold:
+class Lease:
     def __init__(self, log: SessionLog, run_id: str, pacer: Pacer) -> None:
         self._pacer = pacer
         self.log = log
         self.run_id = run_id
         self._epoch, self._worker = self.run.epoch, log.store.worker
-        self.patience = outages.RUN_SECONDS
+        self.outage_seconds = outages.RUN_SECONDS
         self._ends = 0.0  # the deadline, on the monotonic clock
         self._storing: asyncio.Task[None] | None = None
 
@@ -49,17 +48,17 @@ class Hold:
 
     async def confirm(self) -> None:
         """The last thing before a tool starts: the process may have been paused since its commit."""
-        if not await self.patiently(lambda: self.log.store.confirm(self._worker)):
+        if not await self.retrying(lambda: self.log.store.confirm(self._worker)):
             raise Superseded
 
-    async def patiently(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def retrying(self, work: Callable[[], Awaitable[T]]) -> T:
         """Try again while the database fails. Giving up would lose what only this process knows."""
         failures, told = outages.Failures(), None
         while True:
             try:
                 result = await work()
             except StoreError as error:
-                if failures.seconds() >= self.patience:
+                if failures.seconds() >= self.outage_seconds:
                     raise
                 if failures.worth_telling(error):
                     if not told:
@@ -86,7 +85,7 @@ class Hold:
             return result
 
         await self._pacer.wait(self.log.row.owner)
-        return await self.patiently(lambda: self._try_write(once))
+        return await self.retrying(lambda: self._try_write(once))
 
     async def _try_write(self, step: Callable[[Turn], T]) -> T:
         def fenced(change: Change) -> T:
@@ -102,7 +101,7 @@ class Hold:
 
     async def show(self, channel: Channel, text: str) -> None:
         """Give text to the caller. A round's first is committed before, so that a crash can't hide it."""
-        # While a cancel is being committed the hold looks lost. Only the log knows if that commit holds.
+        # While a cancel is being committed the lease looks lost. Only the log knows if that commit holds.
         if self.lost or not self.run.round_shown:
             await self.write(lambda turn: turn.show(channel, text))
             return
@@ -110,7 +109,7 @@ class Hold:
         self._storing = self._storing or asyncio.create_task(self._store_text())
 
     async def _store_text(self) -> None:
-        with suppress(Superseded, StoreError):  # the driver's next write meets the same
+        with suppress(Superseded, StoreError):  # the runner's next write meets the same
             while self.log.live:
                 await asyncio.sleep(STORE_TEXT_SECONDS)
                 await self._try_write(lambda turn: None)
@@ -119,7 +118,7 @@ class Hold:
     async def pause(self, seconds: float) -> None:
         """Wait before another try. Raises Superseded if another process has cancelled the run by then."""
         await asyncio.sleep(seconds)
-        await self.patiently(self.log.refresh)
+        await self.retrying(self.log.refresh)
         if self.lost:
             raise Superseded
 
@@ -134,7 +133,7 @@ class Hold:
     def seconds_left(self) -> float:
         return self._ends - time.monotonic()
 
-    async def excuse(self, wait: Awaitable[None]) -> None:
+    async def off_the_clock(self, wait: Awaitable[None]) -> None:
         """Wait with the deadline's clock stopped."""
         began = time.monotonic()
         self._timeout.reschedule(None)

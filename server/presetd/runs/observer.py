@@ -12,8 +12,8 @@ from presetd.contracts.store import SessionRow
 from presetd.domain.messages import Usage
 from presetd.domain.views import Retry
 from presetd.events.run import RunState, answering
-from presetd.loop.agent import Agents
 from presetd.providers.entry import ModelEntry
+from presetd.runs.agents import Agents
 from presetd.sessions.log import SessionLog
 
 # The name in a call that never reached a tool is the model's own text.

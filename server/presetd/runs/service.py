@@ -9,24 +9,24 @@ import aiohttp
 
 from presetd.contracts.store import Key, Receipt, RunRow, SessionRow, Store
 from presetd.domain.views import DecisionBody, Run, Transcript
-from presetd.errors import Conflict, Refusal, StoreError
+from presetd.errors import Conflict, Refusal, StoreError, no_such_run
 from presetd.events import Payer, RunStarted
 from presetd.events.turn import Change, Turn
-from presetd.loop.agent import Agent, Agents
 from presetd.loop.decisions import decide, refuse_if_decided_since
 from presetd.loop.finish import cancel
 from presetd.loop.start import Anew, Ask, open_run, retry_run
 from presetd.presets.catalogue import Catalogue, site_of
 from presetd.presets.preset import Preset
+from presetd.runs.agents import Agents, LiveAgent
 from presetd.runs.http_client import open_http
 from presetd.runs.observer import Observer
-from presetd.runs.supervisor import Drivers
+from presetd.runs.supervisor import Supervisor
 from presetd.runs.waiting import with_present_needs
 from presetd.sessions.feed import Feed
 from presetd.sessions.log import SessionLog, Sessions
 from presetd.sessions.quota import over_quota
 from presetd.sessions.resends import Resend
-from presetd.sessions.transcript import entries_of, fold, no_such_run, transcript
+from presetd.sessions.transcript import entries_of, fold, transcript
 from presetd.store import open_store
 from presetd.tools.kinds import mcp
 from presetd.tools.kinds.mcp.pool import tended
@@ -47,7 +47,7 @@ class Runs:
         self.agents = agents or Agents(store, catalogue, http)
         self.observer = Observer(self.agents)
         self.sessions = Sessions(store, self.observer.take)
-        self.drivers = Drivers(store, self.sessions, self.agents)
+        self.supervisor = Supervisor(store, self.sessions, self.agents)
         self.max_runs = MAX_RUNS  # in progress in this process
         self._starting: set[object] = set()  # a place for each run that is being committed
 
@@ -77,7 +77,7 @@ class Runs:
                 raise
         raise StoreError("The session keeps changing under this request.")
 
-    async def _open(self, agent: Agent, ask: Ask, by: Key, receipt: Receipt | None) -> Feed:
+    async def _open(self, agent: LiveAgent, ask: Ask, by: Key, receipt: Receipt | None) -> Feed:
         self._refuse_if_stopping()
         await self.store.put_revision(agent.preset.revision, agent.preset.sources)
         row = await self.store.find_session(ask.owner, agent.preset.id, ask.session) if ask.session else None
@@ -148,20 +148,20 @@ class Runs:
         # Those who wait for its run are told that it ended.
         with suppress(Conflict):
             await log.write(lambda c: cancel(Turn(c, c.session.active.id)) if c.session.active else None)
-        self.drivers.attend(log)
+        self.supervisor.attend(log)
         await self.store.erase_session(row.id)
         log.close()
-        self.drivers.attend(log)
+        self.supervisor.attend(log)
 
     def tools_in_use(self) -> Iterator[ToolSource]:
         """Those of the served presets, and of the older revisions and drafts that have a run under way."""
-        under_way = (self.agents.cached(*run) for run in self.drivers.under_way())
+        under_way = (self.agents.cached(*run) for run in self.supervisor.under_way())
         for preset in (*self.catalogue.presets(), *(agent.preset for agent in under_way if agent)):
             yield from preset.tools
 
     async def stop(self) -> None:
         """Take no new run, let those under way reach a safe point, and release whoever waits for them."""
-        await self.drivers.stop()
+        await self.supervisor.stop()
         for log in list(self.sessions.logs.values()):
             log.close()
 
@@ -191,7 +191,7 @@ class Runs:
             run_id, before = await log.write(admitted, receipt)
         finally:
             self._starting.discard(place)
-        self.drivers.attend(log)
+        self.supervisor.attend(log)
         feed = Feed(log, run_id)
         if log.starts[run_id] < before:
             feed.skip_to(before)
@@ -203,7 +203,7 @@ class Runs:
             raise no_such_run()
         return log
 
-    async def _agent_now(self, preset_id: str, started: RunStarted) -> Agent:
+    async def _agent_now(self, preset_id: str, started: RunStarted) -> LiveAgent:
         """The preset as it is now. A draft has no file to follow, so its runs stay on it."""
         if started.draft:
             return await self.agents.of_run(preset_id, started)
@@ -220,14 +220,14 @@ class Runs:
         return agent.toolbox.get
 
     def _refuse_if_crowded(self) -> None:
-        if len(self.drivers) + len(self._starting) >= self.max_runs:
+        if len(self.supervisor) + len(self._starting) >= self.max_runs:
             message = f"This server is at its limit of runs in progress ({self.max_runs:,}). Try again soon."
             # A connection that is kept open would take a file from those who are served.
             headers = {"retry-after": str(CROWDED_SECONDS), "connection": "close"}
             raise Refusal(503, "too_many_runs", message, headers=headers)
 
     def _refuse_if_stopping(self) -> None:
-        if self.drivers.stopping:
+        if self.supervisor.stopping:
             raise Refusal(503, "stopping", "This server is stopping and takes no new run.")
 
 
@@ -254,7 +254,7 @@ async def open_runs(folder: Path, database: str, *, take_over: bool = True) -> A
         await catalogue.refresh()
         runs = Runs(store, catalogue, await stack.enter_async_context(open_http()))
         await stack.enter_async_context(tended(lambda: mcp.addresses(runs.tools_in_use(), catalogue.site)))
-        stack.push_async_callback(runs.drivers.abandon)
-        for chore in (catalogue.watch(), runs.drivers.sweep(take_over=take_over)):
+        stack.push_async_callback(runs.supervisor.abandon)
+        for chore in (catalogue.watch(), runs.supervisor.sweep(take_over=take_over)):
             stack.callback(asyncio.create_task(chore).cancel)
         yield runs

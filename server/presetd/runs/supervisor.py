@@ -9,11 +9,11 @@ from presetd import events as e
 from presetd.contracts.store import RunRow, Store
 from presetd.errors import Conflict, StoreError
 from presetd.events.turn import Change, Turn
-from presetd.loop.agent import Agents
 from presetd.loop.recovery import take_over
-from presetd.runs.lease import Hold, Superseded
+from presetd.runs.agents import Agents
+from presetd.runs.lease import Lease, Superseded
 from presetd.runs.pacing import Pacer
-from presetd.runs.runner import Driver
+from presetd.runs.runner import Runner
 from presetd.sessions.log import SessionLog, Sessions
 
 SWEEP_SECONDS = 1.0
@@ -33,46 +33,48 @@ def _logged(what: str) -> Iterator[None]:
         log.error("%s %s", what, error, exc_info=not isinstance(error, StoreError))
 
 
-class Drivers:
+class Supervisor:
     def __init__(self, store: Store, sessions: Sessions, agents: Agents) -> None:
         self.stopping = False
         self._store, self._sessions, self._agents = store, sessions, agents
-        self._driving: dict[str, tuple[Driver, asyncio.Task[None]]] = {}  # by the session's id
+        self._running: dict[str, tuple[Runner, asyncio.Task[None]]] = {}  # by the session's id
         self.pacer = Pacer()
         self._news = asyncio.Event()
         store.listen(self._changed)
 
     def _changed(self, session_id: str) -> None:
-        if session_id in self._driving:
+        if session_id in self._running:
             self._news.set()
 
     def __len__(self) -> int:
-        return len(self._driving)
+        return len(self._running)
 
     def under_way(self) -> list[tuple[str, e.RunStarted]]:
         """Each run's preset id and start."""
-        return [(driver.hold.log.row.preset, driver.hold.run.started) for driver, _ in self._driving.values()]
+        return [
+            (runner.lease.log.row.preset, runner.lease.run.started) for runner, _ in self._running.values()
+        ]
 
     def attend(self, session: SessionLog) -> None:
-        """After a write: stop the driver that it superseded, and drive the run that it gave this process."""
+        """After a write: stop the runner that it superseded, and drive the run that it gave this process."""
         key = session.row.id
-        if key in self._driving:
-            driver, task = self._driving[key]
-            if not (driver.hold.lost or task.done() or session.closed):
+        if key in self._running:
+            runner, task = self._running[key]
+            if not (runner.lease.lost or task.done() or session.closed):
                 return
             task.cancel()
-            del self._driving[key]
+            del self._running[key]
         run = session.state.active
         if run and run.status == "running" and run.worker == self._store.worker and not session.closed:
-            driver = Driver(Hold(session, run.id, self.pacer), self._agents)
-            driver.leaving = self.stopping
-            task = asyncio.create_task(driver.drive())
-            self._driving[key] = (driver, task)
-            task.add_done_callback(lambda _: self._forget(key, driver))
+            runner = Runner(Lease(session, run.id, self.pacer), self._agents)
+            runner.leaving = self.stopping
+            task = asyncio.create_task(runner.run())
+            self._running[key] = (runner, task)
+            task.add_done_callback(lambda _: self._forget(key, runner))
 
-    def _forget(self, key: str, driver: Driver) -> None:
-        if key in self._driving and self._driving[key][0] is driver:
-            del self._driving[key]
+    def _forget(self, key: str, runner: Runner) -> None:
+        if key in self._running and self._running[key][0] is runner:
+            del self._running[key]
 
     async def sweep(self, *, take_over: bool) -> None:
         """Until cancelled, notice what other processes have done to the runs, and which of them have died."""
@@ -85,23 +87,23 @@ class Drivers:
                     await self._news.wait()
 
     async def _sweep_once(self, *, orphans: bool) -> None:
-        driving = list(self._driving.values())
+        driving = list(self._running.values())
         rows = {row.id: row for row in await self._store.runs_to_drive()}
-        for driver, task in driving:
-            row = rows.get(driver.hold.run_id)
+        for runner, task in driving:
+            row = rows.get(runner.lease.run_id)
             if row is None or row.worker != self._store.worker:
-                await self._check_on(driver.hold, task)
+                await self._check_on(runner.lease, task)
         for row in rows.values():
             ours = row.worker == self._store.worker
-            if (ours or orphans) and row.session.id not in self._driving and not self.stopping:
+            if (ours or orphans) and row.session.id not in self._running and not self.stopping:
                 with _logged(f"The run {row.id} can't be taken up."):
                     await self._take_over(row)
 
-    async def _check_on(self, hold: Hold, task: asyncio.Task[None]) -> None:
-        if not hold.lost:
-            await hold.log.close_if_erased()
-        await hold.log.refresh()
-        if hold.log.closed or hold.lost:
+    async def _check_on(self, lease: Lease, task: asyncio.Task[None]) -> None:
+        if not lease.lost:
+            await lease.log.close_if_erased()
+        await lease.log.refresh()
+        if lease.log.closed or lease.lost:
             task.cancel()
 
     async def _take_over(self, row: RunRow) -> None:
@@ -111,7 +113,7 @@ class Drivers:
                 not run
                 or run.status != "running"
                 or run.worker != row.worker
-                or row.session.id in self._driving
+                or row.session.id in self._running
             ):
                 return False
             take_over(Turn(change, run.id), self._store.worker)
@@ -128,27 +130,27 @@ class Drivers:
     async def stop(self) -> None:
         """Let tool calls finish, which their timeouts bound, and hand each unfinished run on."""
         self.stopping = True
-        while self._driving:
-            await asyncio.gather(*(self._let_go(*pair) for pair in list(self._driving.values())))
+        while self._running:
+            await asyncio.gather(*(self._let_go(*pair) for pair in list(self._running.values())))
             await asyncio.sleep(0)
 
-    async def _let_go(self, driver: Driver, task: asyncio.Task[None]) -> None:
-        driver.leaving = True
-        driver.hold.patience = VISIBLE_GRACE_SECONDS
+    async def _let_go(self, runner: Runner, task: asyncio.Task[None]) -> None:
+        runner.leaving = True
+        runner.lease.outage_seconds = VISIBLE_GRACE_SECONDS
         await asyncio.wait([task], timeout=SILENT_GRACE_SECONDS)
-        if driver.calling:
+        if runner.calling:
             await asyncio.wait([task])
-        elif driver.hold.run.round_shown or driver.hold.run.activity:
+        elif runner.lease.run.round_shown or runner.lease.run.activity:
             await asyncio.wait([task], timeout=VISIBLE_GRACE_SECONDS - SILENT_GRACE_SECONDS)
         if task.cancel():
             await asyncio.wait([task])
-            driver.hold.patience = 0
+            runner.lease.outage_seconds = 0
             with suppress(Superseded, StoreError):
-                await driver.hold.write(lambda turn: turn.emit(e.RunResumed(None)))
+                await runner.lease.write(lambda turn: turn.emit(e.RunResumed(None)))
 
     async def abandon(self) -> None:
         """Stop at once. To the next process this is a crash."""
-        tasks = [task for _, task in self._driving.values()]
+        tasks = [task for _, task in self._running.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

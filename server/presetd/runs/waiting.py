@@ -11,8 +11,8 @@ from presetd.config.substitution import variables_in
 from presetd.domain.views import Call, Run
 from presetd.errors import Refusal, ToolError
 from presetd.events.run import RunState
-from presetd.loop.agent import Agent, Agents
 from presetd.presets.preset import Preset
+from presetd.runs.agents import Agents, LiveAgent
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.source import ToolSource
 
@@ -44,7 +44,7 @@ async def with_present_needs(agents: Agents, view: Run, run: RunState) -> Run:
     )
 
 
-async def describe(agents: Agents, own: Agent | None, view: Run, run: RunState) -> dict[str, Awaited]:
+async def describe(agents: Agents, own: LiveAgent | None, view: Run, run: RunState) -> dict[str, Awaited]:
     """By call. `own` is the run's revision, if that can be built."""
     own = own and await _loaded(own)
     newer = await _newer_agent(agents, view.preset, run)
@@ -73,7 +73,7 @@ async def refuse_if_edited(
         raise Refusal(409, "tool_changed", message)
 
 
-def _source(agent: Agent, tool: LoadedTool) -> ToolSource:
+def _source(agent: LiveAgent, tool: LoadedTool) -> ToolSource:
     return next(each.source for each in agent.toolbox.outcomes if any(tool.tool is t for t in each.tools))
 
 
@@ -85,7 +85,7 @@ def _why(call: Call, tools: list[LoadedTool]) -> Why:
     return "approver" if call.needs_approver else "approval"
 
 
-def _fixed(agent: Agent, run: RunState, call: Call) -> dict[str, Any] | None:
+def _fixed(agent: LiveAgent, run: RunState, call: Call) -> dict[str, Any] | None:
     if tool := agent.toolbox.get(call.name):
         with suppress(ToolError):
             values: dict[str, Any] = agent.secrets.blank_all(tool.own_arguments.values(agent.variables(run)))
@@ -93,7 +93,7 @@ def _fixed(agent: Agent, run: RunState, call: Call) -> dict[str, Any] | None:
     return None
 
 
-async def _newer_agent(agents: Agents, preset_id: str, run: RunState) -> Agent | None:
+async def _newer_agent(agents: Agents, preset_id: str, run: RunState) -> LiveAgent | None:
     """What the id serves now, with its tools, if that is not the run's own revision."""
     with suppress(Refusal):
         if not run.started.draft and (served := agents.served(preset_id)).revision != run.started.revision:
@@ -101,7 +101,7 @@ async def _newer_agent(agents: Agents, preset_id: str, run: RunState) -> Agent |
     return None
 
 
-async def _loaded(agent: Agent) -> Agent | None:
+async def _loaded(agent: LiveAgent) -> LiveAgent | None:
     if not hasattr(agent, "toolbox"):
         with suppress(TimeoutError):
             await asyncio.wait_for(agent.load(), LOAD_SECONDS)

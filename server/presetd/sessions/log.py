@@ -56,7 +56,7 @@ class SessionLog:
                 try:
                     return await self._commit(step, receipt)
                 except LeaseLost:
-                    continue  # a driver's step now finds its hold lost, and any other takes the new lease
+                    continue  # a runner's step now finds its lease lost, and any other takes the new lease
                 except Conflict:
                     if not await self._catch_up():
                         raise

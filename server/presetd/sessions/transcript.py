@@ -4,18 +4,10 @@ from presetd import events as e
 from presetd.contracts.store import RunRow, Store
 from presetd.domain.messages import AssistantMessage, Usage, UserMessage
 from presetd.domain.views import Attached, Transcript, TranscriptMessage
-from presetd.errors import Refusal
+from presetd.errors import no_such_run
 from presetd.events.run import RunState, moment
 from presetd.sessions.log import SessionLog
 from presetd.sessions.packing import Erased, Unpacker, decode_entries
-
-
-def no_such_run() -> Refusal:
-    return Refusal(404, "run_not_found", "There is no such run.")
-
-
-def no_such_session() -> Refusal:
-    return Refusal(404, "session_not_found", "There is no such session.")
 
 
 async def entries_of(store: Store, row: RunRow, *, history: bool = False) -> list[e.Entry]:

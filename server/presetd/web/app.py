@@ -41,7 +41,7 @@ PARTS = (
 
 
 def create_app(services: Services, limit: ConnectionLimit, cors_origins: Sequence[str] = ()) -> Litestar:
-    metrics = Metrics(lambda: len(services.runs.drivers))
+    metrics = Metrics(lambda: len(services.runs.supervisor))
     services.runs.observer.sinks.append(metrics)
     routes = [route for part in PARTS for route in part.ROUTES]
     for route in routes:

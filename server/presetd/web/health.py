@@ -23,7 +23,7 @@ async def healthz() -> Response[Any]:
 async def readyz(request: Request) -> Response[Any]:
     """Tell whether the server takes runs: its database answers, and it is not stopping."""
     runs = services(request).runs
-    if runs.drivers.stopping:
+    if runs.supervisor.stopping:
         raise Refusal(503, "stopping", "This server is stopping.")
     await runs.store.get_revision("")
     return json({"status": "ready"})

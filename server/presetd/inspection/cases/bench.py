@@ -24,12 +24,12 @@ from presetd.inspection.cases.outcome import (
 from presetd.inspection.cases.player import KEY, Player
 from presetd.inspection.cases.stand_ins import CaseAgent, Judge, OneAgent
 from presetd.inspection.timeline import timelines
-from presetd.loop.agent import Agent
 from presetd.loop.start import Ask
 from presetd.presets.cases import Case
 from presetd.presets.catalogue import Catalogue
 from presetd.presets.preset import Preset
 from presetd.presets.problems import quoted, suggestion
+from presetd.runs.agents import LiveAgent
 from presetd.runs.http_client import open_http
 from presetd.runs.service import Runs
 from presetd.store import open_store
@@ -114,12 +114,12 @@ class Bench:
         return verdict.verdict == "pass", f"{verdict.verdict}: {verdict.reason or 'no reason given'}"
 
     @asynccontextmanager
-    async def _runs(self, agent: Agent) -> AsyncIterator[Runs]:
+    async def _runs(self, agent: LiveAgent) -> AsyncIterator[Runs]:
         runs = Runs(self._store, Catalogue(self._site), self._http, OneAgent(agent))
         try:
             yield runs
         finally:
-            await runs.drivers.abandon()
+            await runs.supervisor.abandon()
 
 
 @asynccontextmanager

@@ -17,9 +17,9 @@ from presetd.events.run import RunState
 from presetd.events.session import SessionState
 from presetd.inspection.cases.chat import Chat, chat_of
 from presetd.inspection.cases.log_reader import MODEL_FAILURES, LogReader, without_empty
-from presetd.loop.agent import Agent
 from presetd.presets.preset import Preset
 from presetd.presets.yaml.writing import Writer
+from presetd.runs.agents import LiveAgent
 from presetd.runs.service import Runs
 from presetd.sessions.packing import Unpacker
 from presetd.tools.registry import REGISTRY
@@ -85,7 +85,7 @@ async def record(runs: Runs, row: SessionRow | None, room: int) -> Recording:
     return await asyncio.to_thread(_recording, entries, agent, warnings)
 
 
-def _recording(entries: list[e.Entry], agent: Agent, warnings: list[str]) -> Recording:
+def _recording(entries: list[e.Entry], agent: LiveAgent, warnings: list[str]) -> Recording:
     log, chat = LogReader(entries), chat_of(entries)
     # A tool that was asked for and never reached gets no results, so that a replay can't reach it unnoticed.
     results: dict[str, list[Any]] = {call.name: [] for call in chat.calls if agent.toolbox.get(call.name)}

@@ -14,10 +14,10 @@ from presetd.errors import GenerationError, ToolError, UnknownOutcome
 from presetd.events import RunStarted
 from presetd.events.turn import Turn
 from presetd.inspection.cases.pace import Pace
-from presetd.loop.agent import Agent, Agents
 from presetd.presets.cases import FAILS, UNKNOWN, Case, ScriptedReply, each_of
 from presetd.presets.preset import Preset
 from presetd.presets.spec import PresetSpec
+from presetd.runs.agents import Agents, LiveAgent
 from presetd.tools.entry import Site
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.registry import REGISTRY
@@ -78,7 +78,7 @@ class _Paced:
         return await self._provider.generate(request, show)
 
 
-class CaseAgent(Agent):
+class CaseAgent(LiveAgent):
     """Serves one case after another, so that the tools are loaded once."""
 
     pace: Pace  # there once it has taken a case
@@ -125,7 +125,7 @@ class CaseAgent(Agent):
         return as_text(result)
 
 
-class Judge(Agent):
+class Judge(LiveAgent):
     """Puts one question to a preset's model, as a run, which gives it retries, fallbacks and a deadline."""
 
     def __init__(self, preset: Preset, site: Site, http: ClientSession, question: Request) -> None:
@@ -140,11 +140,11 @@ class Judge(Agent):
 class OneAgent(Agents):
     """Every run gets this agent, so none can be rebuilt from its revision with the real tools."""
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: LiveAgent) -> None:
         self._agent = agent
 
-    async def of_preset(self, preset: Preset, plain: bool = False) -> Agent:
+    async def of_preset(self, preset: Preset, plain: bool = False) -> LiveAgent:
         return self._agent
 
-    async def of_run(self, preset_id: str, started: RunStarted) -> Agent:
+    async def of_run(self, preset_id: str, started: RunStarted) -> LiveAgent:
         return self._agent

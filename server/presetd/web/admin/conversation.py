@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from litestar import Response, get
 from msgspec import Meta, Struct
 
+from presetd.errors import no_such_run
 from presetd.inspection.timeline import Timeline, add_retry, add_waits, timelines
 from presetd.sessions.quota import Amount, amount_of
-from presetd.sessions.transcript import no_such_run
 from presetd.web.answers import json
 from presetd.web.auth.access import EDITORS, run_of
 from presetd.web.context import Request, query_of, services

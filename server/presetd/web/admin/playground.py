@@ -10,12 +10,11 @@ from msgspec.structs import replace
 from presetd import events as e
 from presetd.contracts.store import RunRow
 from presetd.domain.views import State
-from presetd.errors import Refusal
+from presetd.errors import Refusal, no_such_run
 from presetd.inspection.timeline import Timeline, add_retry, add_waits, timelines
 from presetd.loop.start import Anew
 from presetd.presets.catalogue import no_such_preset
 from presetd.presets.preset import Preset
-from presetd.sessions.transcript import no_such_run
 from presetd.web.admin.drafts import checked_draft
 from presetd.web.answers import answer, json
 from presetd.web.auth.access import EDITORS, may_use, preset_of, run_of

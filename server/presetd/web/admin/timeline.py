@@ -7,8 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from presetd.contracts.store import RunRow
+from presetd.errors import no_such_run
 from presetd.inspection.timeline import Summary, add_retry, add_waits, sent_in_round, summary, timeline
-from presetd.sessions.transcript import entries_of, fold, no_such_run
+from presetd.sessions.transcript import entries_of, fold
 from presetd.web.answers import json
 from presetd.web.auth.access import EDITORS, UI_ROLES, run_of
 from presetd.web.context import Request, query_of, services

@@ -15,12 +15,12 @@ from presetd import events as e
 from presetd.contracts.store import RunRow
 from presetd.domain.messages import UserMessage
 from presetd.domain.views import DecisionBody, TranscriptMessage
-from presetd.errors import Refusal
+from presetd.errors import Refusal, no_such_run
 from presetd.events.run import RunState
 from presetd.inspection.timeline import Summary, add_waits, summary
 from presetd.runs.waiting import refuse_if_edited
 from presetd.sessions.packing import Erased, Unpacker
-from presetd.sessions.transcript import entries_of, fold, no_such_run, transcript
+from presetd.sessions.transcript import entries_of, fold, transcript
 from presetd.web.admin.playground import Trial, preset_to_try
 from presetd.web.answers import answer, json
 from presetd.web.auth.access import UI_ROLES, run_of, run_to_decide

@@ -11,10 +11,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from presetd.contracts.store import Key, RunFilter, RunRow
-from presetd.errors import Refusal
+from presetd.errors import Refusal, no_such_run
 from presetd.presets.catalogue import no_such_preset
 from presetd.presets.preset import Preset
-from presetd.sessions.transcript import entries_of, fold, no_such_run
+from presetd.sessions.transcript import entries_of, fold
 from presetd.web.auth.keys import digest, invalid_key
 from presetd.web.auth.sign_ins import COOKIE_PREFIX, SignIns
 from presetd.web.context import Request, check_query, query_of, services
@@ -39,7 +39,7 @@ async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
     if roles == ANYONE:
         return
     key = await _key_of(connection)
-    await services(connection).runs.drivers.pacer.wait(key.name)
+    await services(connection).runs.supervisor.pacer.wait(key.name)
     if key.role != "admin" and key.role not in roles:
         raise Refusal(403, "forbidden", f"A key with the role `{key.role}` may not do this.")
     under_v1 = any(path.startswith("/v1/") for path in handler.paths)

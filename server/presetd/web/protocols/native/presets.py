@@ -9,13 +9,12 @@ from presetd.config.substitution import expand
 from presetd.contracts.store import SessionRow
 from presetd.domain.messages import UserMessage
 from presetd.domain.views import Run, StreamEvent, Transcript
-from presetd.errors import Refusal, UnsetVariable
+from presetd.errors import Refusal, UnsetVariable, no_such_session
 from presetd.loop.commands import commands_of
 from presetd.loop.start import Ask
 from presetd.presets.preset import Preset
 from presetd.runs.attachments import attachment, refuse_too_many
 from presetd.sessions.resends import KeyedResend
-from presetd.sessions.transcript import no_such_session
 from presetd.util.texts import as_text
 from presetd.web.answers import answer, json
 from presetd.web.auth.access import CHATTERS, UserQuery, may_use, preset_of, presets_of

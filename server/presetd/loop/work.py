@@ -1,0 +1,104 @@
+"""What the loop asks to have done outside the log, and what comes back."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from presetd.contracts.handler import Consult
+from presetd.contracts.tool import CallContext, ToolResult
+from presetd.domain.messages import Channel, Reply, Request, ToolChoice
+from presetd.domain.views import StopReason
+from presetd.errors import GenerationError, Refusal, ToolError, UnknownOutcome, UnsetVariable
+from presetd.loop.retries import GiveUp
+from presetd.tools.loaded import LoadedTool
+from presetd.tools.toolbox import Toolbox
+
+
+class Preload(Struct, frozen=True):
+    """Search for the tools that fit a message."""
+
+    query: str
+
+
+class Generate(Struct, frozen=True):
+    """Get the round's reply from the preset's model."""
+
+    request: Request
+
+
+class CheckReply(Struct, frozen=True):
+    """Bring the run's `Checks` up to date."""
+
+
+class Attempt(Struct, frozen=True):
+    """One try at a tool call."""
+
+    call: str
+    tool: LoadedTool
+    arguments: dict[str, Any]
+    context: CallContext
+    repeats: int  # how often the server has already made it, unasked
+    allowed_by: Toolbox | Refusal  # what its preset id served when it was started
+
+
+class CallTools(Struct, frozen=True):
+    """Make one call, or several reads side by side."""
+
+    attempts: list[Attempt]
+
+
+Work = Preload | Generate | Consult | CheckReply | CallTools
+
+
+class Ready(Struct, frozen=True):
+    """A runner has taken the run up, and has loaded its tools."""
+
+
+class Preloaded(Struct, frozen=True):
+    tools: list[str]
+
+
+class Generation(Struct, frozen=True):
+    """How a request to a model ended, after any retries and fallbacks."""
+
+    request: Request
+    outcome: Reply | GiveUp
+    model: str  # the one that was asked last
+    tool_choice: ToolChoice  # what was sent last
+    held: dict[Channel, list[str]]  # what the caller has not been given
+    error: GenerationError  # the last failure
+    cause: str  # its message, without secrets
+
+
+class Generated(Struct, frozen=True):
+    generation: Generation
+
+
+class Consulted(Struct, frozen=True):
+    generation: Generation
+
+
+class Called(Struct, frozen=True):
+    call: str
+    outcome: ToolResult | ToolError | UnknownOutcome | UnsetVariable
+
+
+class NotSent(Struct, frozen=True):
+    """The preset was edited while the attempt waited for its turn, so the call is judged again."""
+
+    call: str
+
+
+class Failed(Struct, frozen=True):
+    """The run can't go on."""
+
+    reason: StopReason
+    message: str
+
+
+class TimedOut(Struct, frozen=True):
+    returned: list[Called]  # results that were waiting for the database when the deadline passed
+
+
+# With None there is nothing to record.
+Result = Ready | Preloaded | Generated | Consulted | Called | NotSent | Failed | TimedOut | None

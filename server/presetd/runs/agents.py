@@ -1,0 +1,145 @@
+"""Revisions of presets, made ready to run: each is built once, and shared by its runs."""
+
+import asyncio
+import logging
+import os
+from typing import Any
+from weakref import WeakValueDictionary
+
+from aiohttp import ClientSession
+from msgspec.structs import replace
+
+from presetd.config.redaction import Secrets
+from presetd.contracts.store import Store
+from presetd.contracts.tool import CallContext, ToolResult
+from presetd.domain.messages import Request
+from presetd.errors import GenerationError, Refusal, StoreError, UnsetVariable
+from presetd.events import RunStarted
+from presetd.events.run import RunState
+from presetd.loop.agent import Agent
+from presetd.presets.catalogue import Catalogue
+from presetd.presets.check.checker import restore
+from presetd.presets.check.references import needed_environment
+from presetd.presets.preset import Preset
+from presetd.presets.problems import printable
+from presetd.providers import connect
+from presetd.tools.entry import Site
+from presetd.tools.toolbox import LoadedTool, Toolbox
+
+MAX_AGENTS = 1024
+MAX_AGENTS_PER_PRESET = 4  # revisions and drafts, or each edit would leave its tools in memory
+
+log = logging.getLogger(__name__)
+
+
+class LiveAgent(Agent):
+    """An agent with its models' connections and its loaded tools."""
+
+    def __init__(self, preset: Preset, site: Site, http: ClientSession, *, serving: bool = True) -> None:
+        """Only one that is `serving` prepares tool search ahead, which may download a model."""
+        super().__init__(preset)
+        self._serving = serving
+        self.providers = {name: connect(entry, http, site.folder) for name, entry in preset.models.items()}
+        self.refused_settings: dict[str, list[str]] = {}  # by model, so that only one run pays for them
+        self.secrets = Secrets(
+            [text for entry in preset.models.values() for text in entry.secrets()]
+            + [text for source in preset.tools for text in source.entry.secrets()]
+        )
+        self.needed_by_models = needed_environment(
+            preset.models.values(), *(m.key for m in preset.models.values())
+        )
+        self.needed_by_tools = needed_environment(source.entry for source in preset.tools)
+        self._site, self._http = site, http
+        self._loading: asyncio.Task[Toolbox] | None = None
+
+    async def load(self) -> None:
+        """Load the tools. Each run tries again for an entry that is missing or whose files have changed."""
+        if self._loading is None:
+            self._loading = asyncio.create_task(self._load_tools(None))
+        elif self._loading.done() and self._loading.result().may_change:
+            self._loading = asyncio.create_task(self._load_tools(self._loading.result()))
+        self.toolbox = await asyncio.shield(self._loading)
+        self.handlers = tuple(handler.with_tool_names(self.toolbox.legal) for handler in self.preset.handlers)
+
+    async def _load_tools(self, earlier: Toolbox | None) -> Toolbox:
+        tools = self.preset.tools
+        if earlier is None:
+            toolbox = await Toolbox.load(tools, self._site, self._http, self.secrets, self.handler_tools)
+        elif (toolbox := await earlier.renewed(self._site, self._http)) is earlier:
+            return earlier
+        for finding in (finding for outcome in toolbox.outcomes for finding in outcome.findings):
+            log.warning("%s: %s", self.preset.id, printable(self.secrets.blank(finding.message)))
+        if toolbox.registry and self._serving:
+            toolbox.registry.search.prepare()
+        return toolbox
+
+    def obstacle(self, run: RunState) -> str | None:
+        """What is wrong with the settings, found before the run asks a model or calls a tool."""
+        for name in (*self.needed_by_models, *self.needed_by_tools):
+            if not os.environ.get(name):
+                return str(UnsetVariable(name))
+        return self.toolbox.obstacle(self.variables(run))
+
+    async def call(self, tool: LoadedTool, arguments: dict[str, Any], context: CallContext) -> ToolResult:
+        """The only way in which a run reaches a tool, so that a test case can stand in for it."""
+        return await self.toolbox.run(tool, arguments, context)
+
+    async def tools_for(self, message: str) -> list[str]:
+        """The tools to preload. Raises ToolError if the search hangs."""
+        return await self.toolbox.registry.best_for(message) if self.toolbox.registry else []
+
+    def shown_body(self, model: str, request: Request) -> dict[str, Any]:
+        """What that model is sent, without secrets. Raises Refusal."""
+        try:
+            body: dict[str, Any] = self.secrets.blank_all(self.providers[model].body(request))
+        except (GenerationError, UnsetVariable) as error:
+            raise Refusal(409, "no_request", f"The request can't be built. {error}") from None
+        return body
+
+
+class Agents:
+    def __init__(self, store: Store, catalogue: Catalogue, http: ClientSession) -> None:
+        self._store, self._catalogue, self._site, self._http = store, catalogue, catalogue.site, http
+        self._agents: WeakValueDictionary[tuple[str, str, bool], LiveAgent] = WeakValueDictionary()
+        self._kept: dict[tuple[str, str, bool], LiveAgent] = {}  # the least recently used comes first
+
+    def served(self, preset_id: str) -> Preset:
+        """What the id serves now. Raises Refusal."""
+        return self._catalogue.get(preset_id)
+
+    async def of_preset(self, preset: Preset, plain: bool = False) -> LiveAgent:
+        """Its revision is stored first, so that a run can outlive the file."""
+        key = (preset.id, preset.revision, plain)
+        if key not in self._agents:
+            await self._store.put_revision(preset.revision, preset.sources)
+        agent = self._agents.get(key)
+        if agent is None:
+            if plain:
+                spec = replace(preset.spec, output_schema={})
+                preset = replace(preset, spec=spec, tools=(), handlers=(), lazy=False)
+            agent = self._agents[key] = LiveAgent(preset, self._site, self._http)
+        if self._kept.pop(key, None) is None:
+            self._make_room(preset.id)
+        self._kept[key] = agent
+        return agent
+
+    def _make_room(self, preset_id: str) -> None:
+        """An agent that is no longer kept lasts while a run uses it."""
+        own = [key for key in self._kept if key[0] == preset_id]
+        if len(own) >= MAX_AGENTS_PER_PRESET:
+            del self._kept[own[0]]
+        elif len(self._kept) >= MAX_AGENTS:
+            del self._kept[next(iter(self._kept))]
+
+    def cached(self, preset_id: str, started: RunStarted) -> LiveAgent | None:
+        return self._agents.get((preset_id, started.revision, started.plain))
+
+    async def of_run(self, preset_id: str, started: RunStarted) -> LiveAgent:
+        """The revision that a run started on. Raises Refusal if it can't be built."""
+        if agent := self.cached(preset_id, started):
+            return agent
+        sources = await self._store.get_revision(started.revision)
+        if sources is None:
+            raise StoreError(f"The revision {started.revision} is missing from the database.")
+        preset = await asyncio.to_thread(restore, preset_id, sources, self._site)
+        return await self.of_preset(preset, started.plain)
