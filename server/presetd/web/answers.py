@@ -1,9 +1,7 @@
-"""How runs, streams and errors go on the wire."""
+"""JSON, event streams and errors, as all routes send them."""
 
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
-from functools import partial
+from collections.abc import AsyncIterator
 from typing import Any
 
 import msgspec
@@ -14,8 +12,7 @@ from msgspec import Struct
 
 from presetd.domain.views import Error, Run
 from presetd.errors import Refusal, StoreError
-from presetd.sessions.feed import Feed
-from presetd.web.context import Request, services
+from presetd.web.context import Request
 from presetd.web.limits import MAX_BODY, body_too_large
 
 KEEP_ALIVE = b":\n\n"
@@ -49,45 +46,6 @@ def sse(frames: AsyncIterator[bytes]) -> Response[Any]:
 
 def failure_status(run: Run) -> int:
     return 504 if run.stop_reason == "deadline" else 502
-
-
-def guarded(request: Request, feed: Feed) -> Feed:
-    """The feed ends when the request's key is revoked. The run goes on."""
-    feed.guard = partial(services(request).keys.recheck, request.auth)
-    return feed
-
-
-async def answer(request: Request, feed: Feed, stream: bool | None) -> Response[Any]:
-    feed = guarded(request, feed)
-    if stream:
-        return sse(_frames(feed))
-    try:
-        run = await feed.result()
-    except StoreError as error:
-        raise unrecorded(feed, error) from None
-    return json(run, failure_status(run), NO_RETRY) if run.status == "failed" else json(run)
-
-
-async def _frames(feed: Feed) -> AsyncGenerator[bytes]:
-    try:
-        async with aclosing(feed.batches()) as batches:
-            async for batch in batches:
-                frames = [
-                    f"id: {id}\nevent: {event.__struct_config__.tag}\ndata: ".encode()
-                    + encode(event)
-                    + b"\n\n"
-                    for id, event in batch
-                ]
-                yield b"".join(frames) or KEEP_ALIVE
-    except (StoreError, Refusal) as error:
-        refusal = error if isinstance(error, Refusal) else unrecorded(feed, error)
-        body = {"type": "error", "error": error_of(refusal)}
-        yield b"event: error\ndata: " + encode(body) + b"\n\n"
-
-
-def unrecorded(feed: Feed, error: StoreError) -> Refusal:
-    message = f"{error} The run {feed.run.id} goes on by itself once the database works."
-    return Refusal(503, "database_error", message, headers=NO_RETRY)
 
 
 def error_of(refusal: Refusal) -> Error:

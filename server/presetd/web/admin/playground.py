@@ -16,10 +16,11 @@ from presetd.loop.start import Anew
 from presetd.presets.catalogue import no_such_preset
 from presetd.presets.preset import Preset
 from presetd.web.admin.drafts import checked_draft
-from presetd.web.answers import answer, json
+from presetd.web.answers import json
 from presetd.web.auth.access import EDITORS, may_use, preset_of, run_of
 from presetd.web.context import Request, body_of, query_of, services, session_name
 from presetd.web.protocols.native.presets import ChatBody, PresetView, ask_of, view_of
+from presetd.web.protocols.native.reply import answer
 
 MAX_RUNS = 100
 

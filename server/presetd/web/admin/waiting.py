@@ -22,9 +22,10 @@ from presetd.runs.waiting import refuse_if_edited
 from presetd.sessions.packing import Erased, Unpacker
 from presetd.sessions.transcript import entries_of, fold, transcript
 from presetd.web.admin.playground import Trial, preset_to_try
-from presetd.web.answers import answer, json
+from presetd.web.answers import json
 from presetd.web.auth.access import UI_ROLES, run_of, run_to_decide
 from presetd.web.context import Request, body_of, query_of, services
+from presetd.web.protocols.native.reply import answer
 from presetd.web.protocols.native.runs import RunQuery, filter_of
 
 MAX_ROWS = 20_000

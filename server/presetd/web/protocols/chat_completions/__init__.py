@@ -1,1 +1,1 @@
-"""The OpenAI face: every preset as a model of the Chat Completions protocol."""
+"""OpenAI's Chat Completions protocol, in which every preset is a model."""

@@ -8,10 +8,9 @@ from litestar import Response
 from msgspec import Struct
 
 from presetd.domain import views as v
-from presetd.errors import Refusal, StoreError
-from presetd.loop.decisions import waiting_for
-from presetd.sessions.feed import Feed
-from presetd.web.answers import KEEP_ALIVE, NO_RETRY, encode, error_of, failure_status, json, sse, unrecorded
+from presetd.errors import Refusal
+from presetd.web.answers import KEEP_ALIVE, NO_RETRY, encode, error_of, failure_status, json, sse
+from presetd.web.protocols.adapter import RunStream
 
 FinishReason = Literal["stop", "length", "content_filter"]
 
@@ -78,24 +77,25 @@ class Chunk(Struct, omit_defaults=True):
     presetd: Outcome | None = None
 
 
-async def whole(feed: Feed) -> Response[Any]:
+async def whole(stream: RunStream) -> Response[Any]:
     try:
-        content = "".join([delta.content or "" async for deltas in _deltas(feed) for delta in deltas])
+        content = "".join([delta.content or "" async for deltas in _deltas(stream) for delta in deltas])
     except Refusal as refusal:
-        return json(_error(feed, refusal), refusal.status, NO_RETRY)
-    choice = Choice(0, CompletionMessage("assistant", content), _finish_reason(feed))
-    run_id, created, model = _head(feed)
-    return json(Completion(run_id, "chat.completion", created, model, [choice], _usage(feed), _outcome(feed)))
+        return json(_error(stream.view(), refusal), refusal.status, NO_RETRY)
+    run = stream.view()
+    choice = Choice(0, CompletionMessage("assistant", content), _finish_reason(run))
+    run_id, created, model = _head(run)
+    return json(Completion(run_id, "chat.completion", created, model, [choice], _usage(run), _outcome(run)))
 
 
-async def streamed(feed: Feed, include_usage: bool) -> Response[Any]:
+async def streamed(stream: RunStream, include_usage: bool) -> Response[Any]:
     """The headers wait for the first text or keep-alive, so that an early failure is an HTTP error."""
-    deltas = _deltas(feed)
+    deltas = _deltas(stream)
     try:
         first: list[Delta] = await anext(deltas, [])
     except Refusal as refusal:
-        return json(_error(feed, refusal), refusal.status, NO_RETRY)
-    run_id, created, model = _head(feed)
+        return json(_error(stream.view(), refusal), refusal.status, NO_RETRY)
+    run_id, created, model = _head(stream.view())
 
     def frame(choices: list[ChunkChoice], **more: Any) -> bytes:
         return b"data: %b\n\n" % encode(
@@ -112,49 +112,46 @@ async def streamed(feed: Feed, include_usage: bool) -> Response[Any]:
                 async for batch in deltas:
                     yield frames(batch)
             except Refusal as refusal:
-                yield b"data: %b\n\n" % encode(_error(feed, refusal))
+                yield b"data: %b\n\n" % encode(_error(stream.view(), refusal))
                 return
-        last = frame([ChunkChoice(0, Delta(), _finish_reason(feed))], presetd=_outcome(feed))
-        yield last + (frame([], usage=_usage(feed)) if include_usage else b"") + b"data: [DONE]\n\n"
+        run = stream.view()
+        last = frame([ChunkChoice(0, Delta(), _finish_reason(run))], presetd=_outcome(run))
+        yield last + (frame([], usage=_usage(run)) if include_usage else b"") + b"data: [DONE]\n\n"
 
     return sse(chunks())
 
 
-async def _deltas(feed: Feed) -> AsyncGenerator[list[Delta]]:
+async def _deltas(stream: RunStream) -> AsyncGenerator[list[Delta]]:
     """All visible text, then the notes. An empty list is a keep-alive. A bad end raises Refusal."""
     notes: list[str] = []
-    begun, structured = False, feed.run.started.structured
-    try:
-        async with aclosing(feed.batches()) as batches:
-            async for batch in batches:
-                deltas = []
-                for _, event in batch:
-                    if isinstance(event, v.TextDelta) and not structured:
-                        deltas.append(Delta(content="\n\n" * (begun and event.new_answer) + event.text))
-                        begun = True
-                    elif isinstance(event, v.ReasoningDelta):
-                        deltas.append(Delta(reasoning_content=event.text))
-                    elif isinstance(event, v.NoteEvent):
-                        notes.append(event.text)
-                if deltas or not batch:
-                    yield deltas
-    except StoreError as error:
-        raise unrecorded(feed, error) from None
-    run = feed.run
-    if refusal := _refusal(feed.view()):
+    separator = ""  # goes between answers, so it is empty until there is text
+    async with aclosing(stream.batches()) as batches:
+        async for batch in batches:
+            deltas = []
+            for _, event in batch:
+                if isinstance(event, v.TextDelta) and not stream.has_output_schema:
+                    deltas.append(Delta(content=separator + event.text if event.new_answer else event.text))
+                    separator = "\n\n"
+                elif isinstance(event, v.ReasoningDelta):
+                    deltas.append(Delta(reasoning_content=event.text))
+                elif isinstance(event, v.NoteEvent):
+                    notes.append(event.text)
+            if deltas or not batch:
+                yield deltas
+    run = stream.view()
+    if refusal := _refusal(run):
         raise refusal
-    if structured:
+    if stream.has_output_schema:
         # Text that came with tool calls would spoil the JSON, so only the last answer is given.
-        view = feed.view()
-        if view.text:
-            begun = True
-            yield [Delta(content=view.text)]
-        if view.stop_reason == "answered" or view.output is not None:
+        if run.text:
+            separator = "\n\n"
+            yield [Delta(content=run.text)]
+        if run.stop_reason == "answered" or run.output is not None:
             return
     if run.status == "waiting":
-        notes.append(waiting_for(run.id, run.awaited_calls()))
+        notes.append(stream.waiting_note())
     if notes:
-        yield [Delta(content="\n\n" * begun + "\n\n".join(notes))]
+        yield [Delta(content=separator + "\n\n".join(notes))]
 
 
 def _refusal(run: v.Run) -> Refusal | None:
@@ -167,25 +164,25 @@ def _refusal(run: v.Run) -> Refusal | None:
     return None
 
 
-def _error(feed: Feed, refusal: Refusal) -> dict[str, object]:
-    return {"error": error_of(refusal), "presetd": _outcome(feed)}
+def _error(run: v.Run, refusal: Refusal) -> dict[str, object]:
+    return {"error": error_of(refusal), "presetd": _outcome(run)}
 
 
-def _head(feed: Feed) -> tuple[str, int, str]:
-    return f"chatcmpl-{feed.run.id}", int(feed.run.created_at), feed.log.row.preset
+def _head(run: v.Run) -> tuple[str, int, str]:
+    return f"chatcmpl-{run.id}", int(run.created_at.timestamp()), run.preset
 
 
-def _outcome(feed: Feed) -> Outcome:
-    return Outcome(feed.run.id, feed.run.status, feed.run.stop_reason)
+def _outcome(run: v.Run) -> Outcome:
+    return Outcome(run.id, run.status, run.stop_reason)
 
 
-def _finish_reason(feed: Feed) -> FinishReason:
-    if feed.run.status != "incomplete":
+def _finish_reason(run: v.Run) -> FinishReason:
+    if run.status != "incomplete":
         return "stop"
-    return "content_filter" if feed.run.stop_reason == "content_filter" else "length"
+    return "content_filter" if run.stop_reason == "content_filter" else "length"
 
 
-def _usage(feed: Feed) -> CompletionUsage:
-    usage = feed.run.usage
+def _usage(run: v.Run) -> CompletionUsage:
+    usage = run.usage
     total = usage.input_tokens + usage.output_tokens
     return CompletionUsage(usage.input_tokens, usage.output_tokens, total, TokenDetails(usage.cached_tokens))

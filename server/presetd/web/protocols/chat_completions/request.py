@@ -12,8 +12,8 @@ from presetd.presets.preset import Preset
 from presetd.util.texts import as_text
 from presetd.web.context import Request, header_of, session_name, user_name
 from presetd.web.limits import check_messages
+from presetd.web.protocols.adapter import Variables, as_texts
 from presetd.web.protocols.chat_completions.parts import Content, files_of, text_of
-from presetd.web.protocols.native.presets import Variables, as_texts
 
 # Apps send only instructions, or a greeting, to have the model speak first. Most models want a user turn.
 _OPENING = UserMessage("Begin, as your instructions say.")

@@ -1,23 +1,38 @@
 """`/v1/chat/completions` and `/v1/models`."""
 
-from contextlib import nullcontext
 from typing import Any, Literal
 
 from litestar import Response, get, post
 from msgspec import Struct
 
+from presetd.loop.start import Ask
 from presetd.presets.preset import Preset
-from presetd.sessions.resends import KeyedResend
-from presetd.web.answers import guarded, json
-from presetd.web.auth.access import CHATTERS, check_limits, preset_of, presets_of
-from presetd.web.context import Request, body_of, header_of, services
-from presetd.web.disconnects import sdk_resend, watch_caller
+from presetd.web.answers import json
+from presetd.web.auth.access import CHATTERS, preset_of, presets_of
+from presetd.web.context import Request, body_of
 from presetd.web.openapi import Api
+from presetd.web.protocols.adapter import Adapter, RunStream, chat
 from presetd.web.protocols.chat_completions.reply import Chunk, Completion, streamed, whole
 from presetd.web.protocols.chat_completions.request import CompletionBody, ask_of
 
-_SENDER_HEADERS = ("X-Session-Id", "X-User-Id", "X-Task")
-_HEADERS = (*_SENDER_HEADERS, "Idempotency-Key")
+
+class ChatCompletions(Adapter[CompletionBody]):
+    sender_headers = ("X-Session-Id", "X-User-Id", "X-Task")
+
+    async def read(self, request: Request) -> tuple[Preset, CompletionBody]:
+        body = await body_of(request, CompletionBody)
+        return preset_of(request, body.model), body
+
+    def ask(self, request: Request, preset: Preset, body: CompletionBody) -> Ask:
+        return ask_of(request, body, preset)
+
+    async def respond(self, run: RunStream, body: CompletionBody) -> Response[Any]:
+        if body.stream:
+            return await streamed(run, bool(body.stream_options and body.stream_options.include_usage))
+        return await whole(run)
+
+
+_HEADERS = (*ChatCompletions.sender_headers, "Idempotency-Key")
 
 
 class Model(Struct):
@@ -51,24 +66,12 @@ async def get_model(request: Request) -> Response[Any]:
 
 @post(
     "/v1/chat/completions",
-    roles=CHATTERS,
-    checks_limits=True,  # after reading the body, which tells what a refused first try will resend
-    middleware=[watch_caller],
+    **ChatCompletions.route_options(),
     api=Api(body=CompletionBody, answer=Completion, stream=Chunk, headers=_HEADERS, native=False),
 )
 async def complete(request: Request) -> Response[Any]:
     """Chat with the preset that `model` names, in OpenAI's protocol."""
-    key = header_of(request, "Idempotency-Key")
-    async with nullcontext() if key else sdk_resend(request, _SENDER_HEADERS) as unkeyed:
-        await check_limits(request)
-        body = await body_of(request, CompletionBody)
-        preset = preset_of(request, body.model)
-        ask = ask_of(request, body, preset)
-        resend = KeyedResend(ask.owner, preset.id, key, ask) if key else unkeyed
-        feed = guarded(request, await services(request).runs.chat(preset, ask, request.auth, resend))
-    if body.stream:
-        return await streamed(feed, bool(body.stream_options and body.stream_options.include_usage))
-    return await whole(feed)
+    return await chat(request, ChatCompletions())
 
 
 ROUTES = [list_models, get_model, complete]

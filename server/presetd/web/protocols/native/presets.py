@@ -14,14 +14,13 @@ from presetd.loop.commands import commands_of
 from presetd.loop.start import Ask
 from presetd.presets.preset import Preset
 from presetd.runs.attachments import attachment, refuse_too_many
-from presetd.sessions.resends import KeyedResend
-from presetd.util.texts import as_text
-from presetd.web.answers import answer, json
+from presetd.web.answers import json
 from presetd.web.auth.access import CHATTERS, UserQuery, may_use, preset_of, presets_of
-from presetd.web.context import Request, body_of, header_of, query_of, services, session_name, user_name
+from presetd.web.context import Request, body_of, query_of, services, session_name, user_name
 from presetd.web.openapi import Api
-
-Variables = dict[str, str | int | float | bool | None]
+from presetd.web.protocols import adapter
+from presetd.web.protocols.adapter import Adapter, RunStream, Variables, as_texts
+from presetd.web.protocols.native.reply import respond
 
 
 class Required(Struct):
@@ -87,10 +86,6 @@ def _model_name(preset: Preset) -> str:
         return written
 
 
-def as_texts(variables: Variables | None) -> dict[str, str]:
-    return {name: as_text(value) for name, value in (variables or {}).items() if value is not None}
-
-
 def ask_of(request: Request, body: ChatBody) -> Ask:
     given = body.attachments or []
     refuse_too_many(len(given), "attachments")
@@ -107,6 +102,20 @@ def ask_of(request: Request, body: ChatBody) -> Ask:
     )
 
 
+class Native(Adapter[ChatBody]):
+    async def read(self, request: Request) -> tuple[Preset, ChatBody]:
+        return preset_of(request, request.path_params["id"]), await body_of(request, ChatBody)
+
+    def ask(self, request: Request, preset: Preset, body: ChatBody) -> Ask:
+        return ask_of(request, body)
+
+    def fingerprint(self, body: ChatBody, ask: Ask) -> object:
+        return body
+
+    async def respond(self, run: RunStream, body: ChatBody) -> Response[Any]:
+        return await respond(run, body.stream)
+
+
 @get("/v1/presets", roles=CHATTERS, api=Api(answer=PresetList))
 async def list_presets(request: Request) -> Response[Any]:
     """List the presets that this key may use."""
@@ -121,17 +130,12 @@ async def get_preset(request: Request) -> Response[Any]:
 
 @post(
     "/v1/presets/{id:str}/chat",
-    roles=CHATTERS,
+    **Native.route_options(),
     api=Api(body=ChatBody, answer=Run, stream=StreamEvent, failure=Run, headers=("Idempotency-Key",)),
 )
 async def chat(request: Request) -> Response[Any]:
     """Send a message, and get the run that answers it."""
-    preset = preset_of(request, request.path_params["id"])
-    body = await body_of(request, ChatBody)
-    key = header_of(request, "Idempotency-Key")
-    resend = KeyedResend(request.auth.name, preset.id, key, body) if key else None
-    feed = await services(request).runs.chat(preset, ask_of(request, body), request.auth, resend)
-    return await answer(request, feed, body.stream)
+    return await adapter.chat(request, Native())
 
 
 _SESSION = "/v1/presets/{id:str}/sessions/{name:str}"

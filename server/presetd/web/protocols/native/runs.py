@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from presetd.contracts.store import RunFilter, RunRow, Store
 from presetd.domain.views import DecisionBody, Run, Status, StreamEvent
 from presetd.errors import Refusal
-from presetd.web.answers import answer, json
+from presetd.web.answers import json
 from presetd.web.auth.access import (
     CHATTERS,
     DECIDERS,
@@ -23,6 +23,7 @@ from presetd.web.auth.access import (
 )
 from presetd.web.context import Request, body_of, header_of, query_of, services
 from presetd.web.openapi import Api
+from presetd.web.protocols.native.reply import answer
 
 T = TypeVar("T")
 

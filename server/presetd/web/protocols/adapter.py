@@ -1,0 +1,102 @@
+"""What a protocol implements, and the one way in which a chat request of any protocol becomes a run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, nullcontext
+from functools import partial
+from typing import Any, ClassVar, Generic, TypeVar
+
+from litestar import Response
+
+from presetd.domain.views import Run
+from presetd.errors import Refusal, StoreError
+from presetd.loop.decisions import waiting_for
+from presetd.loop.start import Ask
+from presetd.presets.preset import Preset
+from presetd.sessions.feed import Batch, Feed
+from presetd.sessions.resends import KeyedResend
+from presetd.util.texts import as_text
+from presetd.web.answers import NO_RETRY
+from presetd.web.auth.access import CHATTERS, check_limits
+from presetd.web.context import Request, header_of, services
+from presetd.web.disconnects import sdk_resend, watch_caller
+
+Body = TypeVar("Body")
+Variables = dict[str, str | int | float | bool | None]
+
+
+class RunStream:
+    """All that a protocol sees of a run. It ends when the request's key is revoked; the run goes on."""
+
+    def __init__(self, request: Request, feed: Feed) -> None:
+        feed.guard = partial(services(request).keys.recheck, request.auth)
+        self._feed = feed
+        self.has_output_schema = feed.run.started.structured
+
+    async def batches(self) -> AsyncGenerator[Batch]:
+        """The run's events until it stops. An empty batch is a keep-alive. Raises Refusal."""
+        try:
+            async with aclosing(self._feed.batches()) as batches:
+                async for batch in batches:
+                    yield batch
+        except StoreError as error:
+            message = f"{error} The run {self._feed.run.id} goes on by itself once the database works."
+            raise Refusal(503, "database_error", message, headers=NO_RETRY) from None
+
+    def view(self) -> Run:
+        """The run as far as `batches` has been read."""
+        return self._feed.view()
+
+    def waiting_note(self) -> str:
+        """What a waiting run needs, for a caller who sees only text."""
+        return waiting_for(self._feed.run.id, self._feed.run.awaited_calls())
+
+
+class Adapter(ABC, Generic[Body]):
+    """Translates between one protocol and runs. `Body` is its decoded request."""
+
+    # Set this if the protocol's SDKs resend without an Idempotency-Key: the headers that tell senders apart.
+    sender_headers: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    async def read(self, request: Request) -> tuple[Preset, Body]:
+        """Decode the request, and find the preset that it names. Raises Refusal."""
+
+    @abstractmethod
+    def ask(self, request: Request, preset: Preset, body: Body) -> Ask:
+        """What the run starts with. Raises Refusal."""
+
+    @abstractmethod
+    async def respond(self, run: RunStream, body: Body) -> Response[Any]:
+        """The run in this protocol, whole or as a stream."""
+
+    def fingerprint(self, body: Body, ask: Ask) -> object:
+        """What must be equal in two requests with the same Idempotency-Key."""
+        return ask
+
+    @classmethod
+    def route_options(cls) -> dict[str, Any]:
+        """For the decorator of the route that calls `chat`."""
+        if cls.sender_headers:
+            return {"roles": CHATTERS, "checks_limits": True, "middleware": [watch_caller]}
+        return {"roles": CHATTERS}
+
+
+async def chat(request: Request, adapter: Adapter[Body]) -> Response[Any]:
+    """Start a run, or join the one that an earlier try of this request started, and answer with it."""
+    key = header_of(request, "Idempotency-Key")
+    sdk_may_resend = adapter.sender_headers and not key
+    async with sdk_resend(request, adapter.sender_headers) if sdk_may_resend else nullcontext() as unkeyed:
+        if adapter.sender_headers:
+            await check_limits(
+                request
+            )  # here and not in the guard, so that a try that gets a 429 is recorded
+        preset, body = await adapter.read(request)
+        ask = adapter.ask(request, preset, body)
+        resend = KeyedResend(ask.owner, preset.id, key, adapter.fingerprint(body, ask)) if key else unkeyed
+        feed = await services(request).runs.chat(preset, ask, request.auth, resend)
+    return await adapter.respond(RunStream(request, feed), body)
+
+
+def as_texts(variables: Variables | None) -> dict[str, str]:
+    return {name: as_text(value) for name, value in (variables or {}).items() if value is not None}
