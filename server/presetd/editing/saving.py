@@ -1,6 +1,5 @@
 """Writes files of the presets folder and commits them, or leaves all as it was. Every call blocks."""
 
-import errno
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -9,9 +8,8 @@ from pathlib import Path
 
 from presetd.editing.git.repository import Git, GitError
 from presetd.errors import Refusal
-from presetd.util.atomic import locked, replace_file
+from presetd.util.atomic import replace_file
 
-LOCK_SECONDS = 30.0
 BY_HAND = "Edited by hand"  # the author of changes that were made outside the UI
 
 
@@ -21,25 +19,6 @@ def base_of(content: bytes) -> str:
 
 def is_writable(folder: Path) -> bool:
     return os.access(folder, os.W_OK | os.X_OK)
-
-
-def read_only() -> Refusal:
-    message = "This server doesn't change its presets. Download the file, and put it in place by other means."
-    return Refusal(403, "read_only", message)
-
-
-@contextmanager
-def changing(folder: Path) -> Iterator[None]:
-    """Keeps out other servers on the same folder, and turns the disk's failures into refusals."""
-    try:
-        with locked(folder, LOCK_SECONDS):
-            yield
-    except BlockingIOError:
-        raise Refusal(409, "folder_busy", "Another server is changing the presets. Try again.") from None
-    except OSError as error:
-        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
-            raise read_only() from None
-        raise Refusal(500, "write_failed", f"The file can't be written: {error.strerror}.") from None
 
 
 def save(

@@ -80,7 +80,7 @@ class Catalogue:
 
     async def change(self, work: Callable[[Snapshot], T]) -> T:
         """Let `work` change the folder, in a thread. Nothing that it writes is served before it ends."""
-        from presetd.editing.saving import changing  # only saving needs POSIX
+        from presetd.presets.folder_lock import changing  # only saving needs POSIX
 
         def locked() -> T:
             with changing(self.site.folder):
