@@ -4,6 +4,7 @@ import asyncio
 
 import aiohttp
 from aiohttp.helpers import get_env_proxy_for_url
+from cachetools import LRUCache
 from yarl import URL
 
 MAX_HOSTS = 1024
@@ -24,16 +25,14 @@ class _Proxies:
     """The environment's proxy, looked up once for each host. `trust_env` takes two threads a request."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, str | None], _Proxy] = {}
+        self._known: LRUCache[tuple[str, str | None], _Proxy] = LRUCache(MAX_HOSTS)
 
     async def __call__(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         place = (request.url.scheme, request.url.host)
         if (proxy := self._known.get(place)) is None:
-            proxy = await asyncio.to_thread(_look_up, request.url)
-            if len(self._known) < MAX_HOSTS:
-                self._known[place] = proxy
+            proxy = self._known[place] = await asyncio.to_thread(_look_up, request.url)
         request.update_proxy(*proxy, None)
         return await send(request)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+from cachetools import TTLCache
 from msgspec.structs import replace
 
 from presetd import events as e
@@ -176,8 +177,11 @@ class Sessions:
     def __init__(self, store: Store, observe: Observe) -> None:
         self._store, self._observe = store, observe
         self.logs: WeakValueDictionary[str, SessionLog] = WeakValueDictionary()
-        self._kept: dict[str, tuple[SessionLog, int, asyncio.TimerHandle]] = {}  # the stalest comes first
-        self._kept_bytes = 0
+        # Long logs stay in memory between runs, since reading them again is slow.
+        self._kept: TTLCache[str, SessionLog] = TTLCache(
+            MAX_KEPT_BYTES, KEPT_SECONDS, getsizeof=lambda log: log.size
+        )
+        self._expiry: asyncio.TimerHandle | None = None
         store.listen(self._changed)
 
     def _changed(self, session_id: str) -> None:
@@ -201,20 +205,15 @@ class Sessions:
 
     def _moved(self, log: SessionLog, entries: list[e.Entry]) -> None:
         if len(log.entries) >= FEWEST_KEPT_ENTRIES:
-            self._let_go(log.row.id)
+            self._kept.pop(log.row.id, None)
             if not log.closed and log.size <= MAX_KEPT_BYTES:
-                self._keep(log)
+                self._kept[log.row.id] = log
+                if not self._expiry:
+                    self._expire()
         self._observe(log, entries)
 
-    def _keep(self, log: SessionLog) -> None:
-        expiry = asyncio.get_running_loop().call_later(KEPT_SECONDS, self._let_go, log.row.id)
-        self._kept[log.row.id] = (log, log.size, expiry)
-        self._kept_bytes += log.size
-        while self._kept_bytes > MAX_KEPT_BYTES:
-            self._let_go(next(iter(self._kept)))
-
-    def _let_go(self, session_id: str) -> None:
-        if kept := self._kept.pop(session_id, None):
-            _, size, expiry = kept
-            self._kept_bytes -= size
-            expiry.cancel()
+    def _expire(self) -> None:
+        """A TTLCache frees memory only when it is used, and an idle server doesn't use it."""
+        self._kept.expire()
+        loop = asyncio.get_running_loop()
+        self._expiry = loop.call_later(KEPT_SECONDS / 10, self._expire) if self._kept else None

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache
 from msgspec.structs import astuple
 
 from presetd.contracts.store import Commit, Key, Receipt, RunFilter, RunRow, SessionRow, Spent, Ticket
@@ -99,7 +100,7 @@ class SqlStore(ABC):
     _SWEEP_LOCK: Sequence[Statement] = ()  # two sweeps at once would each leave a shared blob to the other
 
     def __init__(self) -> None:
-        self._revisions_put: dict[str, float] = {}
+        self._revisions_put: LRUCache[str, float] = LRUCache(MAX_FRESH_REVISIONS)
 
     @abstractmethod
     async def _fetch(self, sql: str, values: Sequence[object]) -> Sequence[Any]: ...
@@ -223,8 +224,6 @@ class SqlStore(ABC):
         sql = """insert into revisions values (?, ?, ?)
             on conflict (revision) do update set put_at = excluded.put_at"""
         await self._execute(sql, revision, sources, now)
-        if len(self._revisions_put) >= MAX_FRESH_REVISIONS:
-            self._revisions_put.clear()
         self._revisions_put[revision] = now
 
     async def get_revision(self, revision: str) -> bytes | None:

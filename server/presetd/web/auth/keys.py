@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from cachetools import LRUCache
+
 from presetd.contracts.store import Key, Role, Store
 from presetd.errors import Refusal, StoreError
 from presetd.util.ids import new_id
@@ -50,7 +52,8 @@ class Keys:
     def __init__(self, store: Store, admin_key: str | None = None) -> None:
         self._store = store
         self._admin_digest = digest(admin_key) if admin_key else ""
-        self._rechecked: dict[str, tuple[float, bool]] = {}  # when, and whether it was revoked; by id
+        # By key id: when it was last looked up, and whether it was revoked.
+        self._rechecked: LRUCache[str, tuple[float, bool]] = LRUCache(MAX_RECHECKED)
 
     async def find(self, key_digest: str) -> Key | None:
         if hmac.compare_digest(key_digest, self._admin_digest):
@@ -64,8 +67,6 @@ class Keys:
         now = time.monotonic()
         at, revoked = self._rechecked.get(key.id, (-math.inf, False))
         if not revoked and now - at >= RECHECK_SECONDS:
-            if len(self._rechecked) >= MAX_RECHECKED:
-                self._rechecked.clear()
             self._rechecked[key.id] = (now, False)
             with suppress(StoreError):  # a stream can outlast a database's restart
                 if revoked := await self._store.is_revoked(key.id):
