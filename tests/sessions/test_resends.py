@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import clerk
 from tests.support.clerk import ANSWER
-from tests.support.client import ok, refused
+from tests.support.client import Client, ok, refused
 from tests.support.provider import call, error, say
 
 KEY = {"Idempotency-Key": "k"}
@@ -179,7 +179,8 @@ def test_after_a_refused_first_try_no_resend_joins_the_earlier_run(site, provide
         patch.setattr(server.services.runs, "max_runs", 0)
         if code == "too_many_connections":
             patch.setattr(server._server._limit, "_max", 0)
-        refused(send(app, "Hi", 0), 429 if code == "rate_limited" else 503, code)
+        with Client(app.url, app.key) as fresh:  # only a new connection meets the limit on connections
+            refused(send(fresh, "Hi", 0), 429 if code == "rate_limited" else 503, code)
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + 61)
 

@@ -88,9 +88,8 @@ async def chat(request: Request, adapter: Adapter[Body]) -> Response[Any]:
     sdk_may_resend = adapter.sender_headers and not key
     async with sdk_resend(request, adapter.sender_headers) if sdk_may_resend else nullcontext() as unkeyed:
         if adapter.sender_headers:
-            await check_limits(
-                request
-            )  # here and not in the guard, so that a try that gets a 429 is recorded
+            # Not in the guard: a first try that is refused must be recorded, since it will be resent.
+            await check_limits(request)
         preset, body = await adapter.read(request)
         ask = adapter.ask(request, preset, body)
         resend = KeyedResend(ask.owner, preset.id, key, adapter.fingerprint(body, ask)) if key else unkeyed
