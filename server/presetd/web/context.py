@@ -136,6 +136,12 @@ def _invalid(error: msgspec.ValidationError) -> Refusal:
 
 def _in_words(fault: str, param: str) -> str:
     """msgspec names Python's types, which mean nothing to most callers."""
+    if fault.startswith("Object missing required field"):
+        return f"`{param}` is missing."
+    if fault.startswith("Object contains unknown field"):
+        return f"`{param}` is an unknown field. Check its spelling, or leave it out."
+    if fault.startswith("Invalid enum value") and param:
+        return f"`{param}` can't be {fault.removeprefix('Invalid enum value ').split(' - at `')[0][:200]}."
     if not (wrong := _WRONG_VALUE.match(fault)):
         return f"{fault[:500]}."
     kinds, bound, got = wrong.groups()

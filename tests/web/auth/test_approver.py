@@ -175,12 +175,11 @@ def test_the_variables_that_an_approver_sees_are_those_that_the_call_gets(site, 
 def test_nobody_is_asked_about_a_call_whose_fixed_value_does_not_fit(site, provider):
     site.write("pay.py", "def pay(employee: int) -> str:\n    return 'Paid.'\n")
     tool = {"type": "python", "function": "pay.py:pay", "fixed": {"employee": "{{ user }}"}, **SECOND}
-    provider.script(call("pay"), say("I can't."))
 
-    run = site.serve(tools=[tool]).chat("Pay", user="ann")
+    run = site.serve(tools=[tool]).chat("Pay", user="ann", status=502)
 
-    assert (run["status"], statuses(run)) == ("completed", ["failed"])
-    assert "the server sets `employee`" in run["tool_calls"][0]["result"]
+    assert (run["stop_reason"], run["tool_calls"], provider.requests) == ("misconfigured", [], [])
+    assert "`employee`" in run["error"]["message"]
 
 
 def test_an_approver_and_the_run_show_the_arguments_that_are_sent(site, provider):

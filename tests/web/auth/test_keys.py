@@ -99,12 +99,15 @@ def test_a_key_revoked_on_one_server_loses_its_open_requests_and_cookie_on_anoth
         ({"rpm": 1.5}, "`rpm` must be a whole number, with no decimal point or exponent."),
         ({"name": 7}, "`name` must be text, not a whole number."),
         ({"presets": [None]}, "`presets[0]` must be text, not null."),
+        ({"rmp": 1}, "`rmp` is an unknown field. Check its spelling, or leave it out."),
+        ({"role": "boss"}, "`role` can't be 'boss'."),
     ],
 )
 def test_a_value_of_the_wrong_kind_is_refused_in_plain_words(site, body, told):
     server = site.serve()
 
     assert refused(server.post("/admin/api/keys", json={"name": "shop"} | body), 400)["message"] == told
+    assert refused(server.post("/admin/api/keys", json={}), 400)["message"] == "`name` is missing."
     assert (
         refused(server.get("/v1/runs?limit=0"), 400)["message"]
         == "`limit` must be a whole number of at least 1."
