@@ -1,5 +1,6 @@
 /** Talks to the server. Paths have no leading slash, so they work behind a proxy's path prefix. */
 
+import { parseAnswer } from "./numbers.ts";
 import { wordingOf } from "./wording.ts";
 
 /** Where `v1/…` and `admin/api/…` start. */
@@ -43,7 +44,7 @@ export async function request(method: string, path: string, options: Options = {
 
 async function json<T>(method: string, path: string, options: Options): Promise<T> {
   const response = await request(method, path, options);
-  return response.status === 204 ? undefined as T : response.json();
+  return response.status === 204 ? undefined as T : parseAnswer<T>(await response.text());
 }
 
 export const api = {

@@ -1,6 +1,7 @@
 /** The route lives in the address's fragment: #/presets/clerk?view=yaml. */
 
 import { useEffect, useState } from "preact/hooks";
+import { tabStore } from "./storage.ts";
 
 export interface Route {
   path: string[];
@@ -39,7 +40,7 @@ const LAST_SEEN = "presetd.lastSeen.";
 export function lastSeen(place: string): string {
   return href(
     [place],
-    Object.fromEntries(new URLSearchParams(sessionStorage.getItem(LAST_SEEN + place) ?? "")),
+    Object.fromEntries(new URLSearchParams(tabStore.get(LAST_SEEN + place) ?? "")),
   );
 }
 
@@ -48,7 +49,7 @@ export function useRoute(): Route {
   useEffect(() => {
     const follow = () => {
       const now = current(), [place = "presets", below] = now.path;
-      if (!below) sessionStorage.setItem(LAST_SEEN + place, String(now.query));
+      if (!below) tabStore.set(LAST_SEEN + place, String(now.query));
       setRoute(now);
     };
     follow();

@@ -2,13 +2,14 @@
 
 import { type ComponentChildren, createContext } from "preact";
 import { useContext, useEffect, useState } from "preact/hooks";
-import { api, ApiError, messageOf, signInEvents } from "./api.ts";
+import { api, ApiError, messageOf, ROOT, signInEvents } from "./api.ts";
 import { Button } from "./components/button.tsx";
 import { Dialog } from "./components/dialog.tsx";
 import { Field } from "./components/field.tsx";
 import { Failure, Loading } from "./components/states.tsx";
 import { useAction } from "./hooks.ts";
 import { navigate } from "./router.ts";
+import { tabStore } from "./storage.ts";
 
 export interface Session {
   name: string;
@@ -23,19 +24,31 @@ const SessionContext = createContext<Session>(null!);
 
 export const useSession = () => useContext(SessionContext);
 
+/** All tabs share one cookie, so each tells the others when it signs in or out. */
+const otherTabs = new BroadcastChannel(`presetd sign-in ${ROOT}`);
+
 /** A text that outlasts a reload of its tab. No other key sees it, and signing out erases it. */
 export function useUnsent(place: string) {
   const key = UNSENT + JSON.stringify([useSession().name, place]);
-  const [text, setText] = useState(sessionStorage.getItem(key) ?? "");
-  useEffect(() => sessionStorage.setItem(key, text), [text]);
+  const [text, setText] = useState(tabStore.get(key) ?? "");
+  useEffect(() => void tabStore.set(key, text), [text]);
   return [text, setText] as const;
+}
+
+async function signIn(proof: { key: string } | { link: string }): Promise<Session> {
+  const session = await api.post<Session>(PATH, proof);
+  otherTabs.postMessage("in");
+  return session;
 }
 
 export async function signOut(): Promise<void> {
   await api.delete(PATH);
-  for (const key of Object.keys(sessionStorage)) {
-    if (key.startsWith("presetd.")) sessionStorage.removeItem(key);
-  }
+  otherTabs.postMessage("out");
+  clearTab();
+}
+
+function clearTab(): void {
+  for (const key of tabStore.keys("presetd.")) tabStore.remove(key);
   location.reload();
 }
 
@@ -59,7 +72,7 @@ export function SignedIn({ children }: { children: ComponentChildren }) {
   };
   const start = useAction(async () => {
     const link = takeLink();
-    if (link !== null) await api.post(PATH, { link }).catch((error) => setLinkError(messageOf(error)));
+    if (link !== null) await signIn({ link }).catch((error) => setLinkError(messageOf(error)));
     await api.get<Session>(PATH).then(enter, (error) => {
       if (!(error instanceof ApiError && error.status === 401)) throw error;
       setAsking(true);
@@ -69,6 +82,7 @@ export function SignedIn({ children }: { children: ComponentChildren }) {
     const listening = new AbortController();
     signInEvents.addEventListener("expired", () => setAsking(true), listening);
     addEventListener("hashchange", () => location.hash.startsWith("#link=") && start.run(), listening);
+    otherTabs.addEventListener("message", ({ data }) => data === "out" ? clearTab() : start.run(), listening);
     start.run();
     return () => listening.abort();
   }, []);
@@ -90,7 +104,7 @@ function SignIn(
   { again, linkError, onDone }: { again: boolean; linkError?: string; onDone: (session: Session) => void },
 ) {
   const [key, setKey] = useState("");
-  const submit = useAction(async () => onDone(await api.post<Session>(PATH, { key: key.trim() })));
+  const submit = useAction(async () => onDone(await signIn({ key: key.trim() })));
   const button = <Button type="submit" kind="primary" busy={submit.busy}>Sign in</Button>;
   const field = (
     <Field

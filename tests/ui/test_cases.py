@@ -141,3 +141,21 @@ def test_cases_whose_preset_is_gone_can_be_deleted(ui, site, server):
     page.get_by_role("button", name="Delete the cases").click()
     expect(page.get_by_text("is still there")).to_have_count(0)
     assert not (site.folder / "gone.test.yaml").exists()
+
+
+LONG_ID = "modelSettings: {extra: {account: 1234567890123456789}}\n"
+
+
+def test_the_preview_keeps_the_digits_of_a_long_number(ui, site, server):
+    page = ui.open(server, "presets/clerk")
+    retype(page, LONG_ID)
+    view(page, "Preview")
+    expect(page.locator(".preview .copyable")).to_contain_text('"account": 1234567890123456789')
+
+
+def test_a_browser_that_would_round_a_number_says_so(ui, site):
+    site.write("clerk.yaml", LONG_ID)
+    ui.page.add_init_script("""const { parse } = JSON;
+        JSON.parse = (text, revive) => parse(text, revive && ((key, value) => revive(key, value)))""")
+    page = ui.open(site.start(), "presets/clerk")
+    expect(page.get_by_role("alert")).to_contain_text("This browser would round a long number")

@@ -10,7 +10,7 @@ from tests.support import clerk
 from tests.support.client import ok
 from tests.support.provider import call, error, say
 from tests.ui.conftest import Browsing
-from tests.ui.test_playground import GOAL, button, rewrite, send
+from tests.ui.test_playground import GOAL, button, ended, rewrite, send
 
 APPROVAL = {"approval": True}
 ACCOUNT = {
@@ -58,6 +58,38 @@ def test_a_double_click_counts_once(site, ui, gap):
     switch.click()
     expect(switch).not_to_be_checked()
     expect(page.locator(".chat-user")).to_have_text(["/agent on", "/agent off"])
+
+
+@pytest.mark.parametrize("gap", [50, 250])
+def test_a_double_click_pauses_a_goal_once(site, provider, ui, gap):
+    page = ui.open(site.serve(handlers=GOAL), "playground/agent")
+    provider.script(say("On it."))
+    send(page, "/goal count")
+    ended(page)
+
+    double_click(button(page, "Pause goal"), gap)
+
+    expect(button(page, "Resume goal")).to_be_visible()
+    send(page, "/new")
+    expect(page.locator(".chat-user")).to_have_text(["/goal count", "/goal pause", "/new"])
+
+
+def test_more_waiting_runs_are_shown_and_a_remark_stays(site, provider, ledger, ui):
+    server = site.serve(**clerk.spec(ledger, store=APPROVAL))
+    provider.script(*[call("store")] * 52)
+    for number in range(52):
+        server.chat(f"Pay {number}")
+    page = ui.open(server, "waiting", key=server.as_key("one", "approver").key)
+    remark = page.get_by_label("Reason").first
+    remark.fill("Too much")
+    expect(page.get_by_text("2 more runs waiting")).to_be_visible()
+
+    double_click(button(page, "Show more"), 150)
+
+    expect(page.locator(".run-title")).to_have_text([f"Pay {number}" for number in range(52)])
+    expect(remark).to_have_value("Too much")
+    expect(button(page, "Show more")).to_have_count(0)
+    assert ledger.effects == []
 
 
 def test_no_card_moves_under_the_pointer(site, provider, ledger, ui, colleague):
@@ -183,6 +215,20 @@ def test_try_it_retries_and_approves_with_the_present_draft_and_variables(site, 
     assert ledger.effects == []
 
 
+def test_try_it_approves_a_call_whose_tool_is_unchanged_in_the_draft(site, provider, ledger, ui):
+    spec = clerk.spec(ledger, store=APPROVAL)
+    page = ui.open(site.serve(**spec), "presets/agent?view=yaml")
+    provider.script(call("store"), say("Paid."))
+    send(page, "Pay")
+    expect(card(page)).to_be_visible()
+
+    rewrite(page, yaml.safe_dump(spec | {"systemPrompt": "Be brief."}))
+    button(page, "Approve").click()
+
+    expect(page.get_by_role("log")).to_contain_text("Paid.")
+    assert ledger.effects == ["store"]
+
+
 def test_the_goals_clock_stops_with_its_run(site, provider, ui):
     page = ui.open(site.serve(handlers=GOAL), "playground/agent")
     provider.script(say("One two three").hold(threading.Event(), after_events=3))
@@ -196,18 +242,3 @@ def test_the_goals_clock_stops_with_its_run(site, provider, ui):
     stopped = timer.inner_text()
     page.wait_for_timeout(1300)
     assert timer.inner_text() == stopped
-
-
-def test_signing_out_erases_an_unsent_message(site, ui):
-    server = site.serve()
-    page = ui.open(server, "playground/agent")
-    ui.allow(401)
-    box = page.get_by_role("textbox", name="Message")
-    box.fill("Private")
-    page.wait_for_function("() => Object.values(sessionStorage).includes('Private')")
-
-    button(page, "Sign out").click()
-    page.get_by_label("Key").fill(server.key)
-    page.keyboard.press("Enter")
-
-    expect(box).to_have_value("")

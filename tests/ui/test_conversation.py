@@ -1,8 +1,9 @@
 from playwright.sync_api import expect
 
 from presetd.web.admin import conversation
+from tests.support import clerk
 from tests.support.client import ok, refused
-from tests.support.provider import error, say
+from tests.support.provider import call, error, say
 
 
 def turns_of(page):
@@ -62,6 +63,21 @@ def test_a_failed_turn_is_retried_in_its_conversation(site, provider, ui):
 
     expect(turns_of(page)).to_contain_text(["Hi", "Now it works."])
     expect(page.get_by_role("button", name="Retry")).to_have_count(0)
+
+
+def test_a_call_is_decided_in_its_conversation(site, provider, ledger, ui):
+    server = site.serve(**clerk.spec(ledger, store={"approval": True}))
+    provider.script(call("store", {"to": "ann"}), call("store", {"to": "bob"}), say("Paid Bob."))
+    run = server.as_key("shop").chat("Pay", session="s")
+    page = ui.open(server, f"runs/{run['id']}/conversation")
+
+    page.get_by_label("Reason").fill("Not Ann")
+    page.get_by_role("button", name="Deny").click()
+    page.get_by_role("group", name="needs approval").filter(has_text="bob").hover()
+    page.get_by_role("button", name="Approve").click()
+
+    expect(turns_of(page)).to_contain_text(["Paid Bob."])
+    assert ledger.effects == ["store"] and "Not Ann" in str(provider.requests[-1])
 
 
 def test_going_back_keeps_the_filters_and_the_page(site, ui):

@@ -9,8 +9,9 @@ import { useAction, useLoad, useSettled } from "../hooks.ts";
 import type { Draft } from "../presets/draft.ts";
 import { ProblemList } from "../presets/problems.tsx";
 import { isError } from "../presets/shapes.ts";
-import { FileEditor, useEdit } from "./file.tsx";
+import { FileEditor } from "./file.tsx";
 import { caseEvents, type CaseFile, casesPath, type Checked, type Outcome } from "./shapes.ts";
+import { useUnsavedCases } from "./unsaved.ts";
 import "./cases.css";
 
 const POLL_MS = 5000;
@@ -49,7 +50,7 @@ function useOutcomes(draft: Draft, source: string) {
 }
 
 function Loaded({ draft, saved, reload }: { draft: Draft; saved: CaseFile; reload: () => Promise<void> }) {
-  const edit = useEdit(draft.id), typed = (edit ?? saved).source, source = useSettled(typed);
+  const typed = (useUnsavedCases(draft.id).read() ?? saved).source, source = useSettled(typed);
   const check = useLoad(() => api.post<Checked>(`${casesPath(draft.id)}/check`, { source }), [source]);
   const last = useRef<Checked>(null), checked = last.current = check.data ?? last.current;
   const { outcomes, run, busy, error } = useOutcomes(draft, source);
@@ -89,7 +90,7 @@ function Loaded({ draft, saved, reload }: { draft: Draft; saved: CaseFile; reloa
         </ul>
       )}
       <ProblemList problems={problems} />
-      <FileEditor id={draft.id} {...{ saved, edit, reload }} broken={problems.some(isError)} />
+      <FileEditor id={draft.id} {...{ saved, reload }} broken={problems.some(isError)} />
     </div>
   );
 }

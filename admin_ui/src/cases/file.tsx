@@ -1,4 +1,3 @@
-import { useEffect, useState } from "preact/hooks";
 import { api } from "../api.ts";
 import { Button } from "../components/button.tsx";
 import { ErrorNotice, Notice } from "../components/states.tsx";
@@ -8,28 +7,8 @@ import { Diff } from "../presets/diff.tsx";
 import { download } from "../presets/download.ts";
 import type { File } from "../presets/shapes.ts";
 import { useSession } from "../session.tsx";
-import { caseEvents, type CaseFile, casesPath } from "./shapes.ts";
-
-const editKey = (id: string) => `presetd.cases.${id}`;
-
-/** The test file's unsaved text, which outlasts a change of view and a reload. */
-export const editOf = (id: string): File | null => JSON.parse(sessionStorage.getItem(editKey(id)) ?? "null");
-
-export function keepEdit(id: string, edit: File | null) {
-  sessionStorage.setItem(editKey(id), JSON.stringify(edit));
-  caseEvents.dispatchEvent(new Event("edited"));
-}
-
-export function useEdit(id: string) {
-  const [edit, setEdit] = useState(() => editOf(id));
-  useEffect(() => {
-    const read = () => setEdit(editOf(id));
-    read();
-    caseEvents.addEventListener("edited", read);
-    return () => caseEvents.removeEventListener("edited", read);
-  }, [id]);
-  return edit;
-}
+import { type CaseFile, casesPath } from "./shapes.ts";
+import { useUnsavedCases } from "./unsaved.ts";
 
 /** `save` gives the file as it was saved. A read-only server offers a download instead. */
 export function useSaving(id: string) {
@@ -46,23 +25,24 @@ export function useSaving(id: string) {
 interface Props {
   id: string;
   saved: CaseFile;
-  edit: File | null;
   broken: boolean;
   reload: () => Promise<void>;
 }
 
-export function FileEditor({ id, saved, edit, broken, reload }: Props) {
+export function FileEditor({ id, saved, broken, reload }: Props) {
+  const unsaved = useUnsavedCases(id), edit = unsaved.read();
   const { read_only, save } = useSaving(id), { source, base } = edit ?? saved;
-  const setEdit = (file: File | null) => keepEdit(id, file);
   const saving = useAction(async (over: File["base"]) => {
-    const written = await save({ ...saved, source, base: over }).finally(reload), now = editOf(id);
+    const written = await save({ ...saved, source, base: over }).finally(reload), now = unsaved.read();
     // What was typed during the save stays unsaved.
-    if (written && now) setEdit(now.source === source ? null : { source: now.source, base: written.base });
+    if (written && now) {
+      unsaved.write(now.source === source ? null : { source: now.source, base: written.base });
+    }
   });
   const stale = base !== saved.base && !saving.busy;
   // A textarea knows one kind of line end.
   const type = (text: string) =>
-    setEdit({ source: source.includes("\r\n") ? text.replaceAll("\n", "\r\n") : text, base });
+    unsaved.write({ source: source.includes("\r\n") ? text.replaceAll("\n", "\r\n") : text, base });
   return (
     <details
       class="case-file"
@@ -87,16 +67,26 @@ export function FileEditor({ id, saved, edit, broken, reload }: Props) {
             <Diff from={saved.source} to={source} />
           </>
         )}
+        {unsaved.onlyInMemory && (
+          <Notice tone="warning">
+            This browser has no room to keep your text. Save it before you leave.
+          </Notice>
+        )}
         <ErrorNotice error={edit && !stale && saving.error} />
         <div class="row">
           <Button
+            key={stale}
+            data-aimed
             busy={saving.busy}
             disabled={!edit || broken}
-            onClick={(event) => event.detail < 2 && saving.run(saved.base)}
+            onClick={() => saving.run(saved.base)}
           >
             {read_only ? "Download the cases" : stale ? "Replace the file with my text" : "Save the cases"}
           </Button>
-          {edit && <Button kind="quiet" onClick={() => setEdit(null)}>Discard the changes</Button>}
+          {edit && <Button kind="quiet" onClick={unsaved.discard}>Discard the changes</Button>}
+          {unsaved.undoDiscard && (
+            <Button kind="quiet" onClick={unsaved.undoDiscard}>Bring back the discarded text</Button>
+          )}
         </div>
       </div>
     </details>

@@ -7,8 +7,9 @@ import { Field } from "../components/field.tsx";
 import { ErrorNotice, Loading, Notice } from "../components/states.tsx";
 import { useAction, useLoad } from "../hooks.ts";
 import { useSession } from "../session.tsx";
-import { editOf, keepEdit, useSaving } from "./file.tsx";
+import { useSaving } from "./file.tsx";
 import { caseEvents, casesPath, type Recorded } from "./shapes.ts";
+import { useUnsavedCases } from "./unsaved.ts";
 
 interface Props {
   presetId: string;
@@ -34,10 +35,11 @@ function RecordDialog({ presetId, session, onClose }: Props & { onClose: () => v
     path,
     session,
   ]);
+  const unsaved = useUnsavedCases(presetId);
   const field = useRef<HTMLInputElement>(null);
   useEffect(() => field.current?.focus(), [check.data]);
   const saving = useAction(async () => {
-    const edit = editOf(presetId);
+    const edit = unsaved.read();
     const file = await api.post<Recorded>(path, {
       session,
       name: name.trim(),
@@ -48,7 +50,7 @@ function RecordDialog({ presetId, session, onClose }: Props & { onClose: () => v
     // The unsaved text gets the case too, or saving that text would take the case out again.
     if (edit) {
       const base = saved && edit.base === file.base ? saved.base : edit.base;
-      keepEdit(presetId, { source: edit.source + file.unsaved_addition, base });
+      unsaved.write({ source: edit.source + file.unsaved_addition, base });
     }
     caseEvents.dispatchEvent(new Event("saved"));
     onClose();
@@ -76,7 +78,7 @@ function RecordDialog({ presetId, session, onClose }: Props & { onClose: () => v
         expects the same calls and approvals, and you can edit it under Tests.
       </p>
       {check.data.warnings.map((warning) => <Notice key={warning} tone="warning">{warning}</Notice>)}
-      {editOf(presetId) && (
+      {unsaved.read() && (
         <Notice>Your unsaved edits to the test file stay unsaved, and get this case too.</Notice>
       )}
       <Field label="Name">

@@ -21,5 +21,5 @@ export interface Outcome {
 
 export const casesPath = (id: string) => `${presetPath(id)}/cases`;
 
-/** Fires "saved" when this page has added a case to a file, and "edited" when its unsaved text changes. */
+/** Fires "saved" when this page has added a case to a file. */
 export const caseEvents = new EventTarget();

@@ -1,9 +1,9 @@
 /** A session as the server has it, with the running run's stream laid over it. */
 
 import { useEffect, useRef, useState } from "preact/hooks";
-import { ROOT, url } from "../api.ts";
+import { api, ROOT, url } from "../api.ts";
 import { useLoad } from "../hooks.ts";
-import { parseExactly, read } from "../runs/actions.ts";
+import { parseAnswer } from "../numbers.ts";
 import type { Call, Retry, Run, State, Step, Timeline } from "../runs/shapes.ts";
 
 const POLL_MS = 2000;
@@ -103,7 +103,7 @@ function useLive(run: string | undefined, offline: boolean, reload: () => void):
       source = new EventSource(ROOT + url`v1/runs/${run}/events`);
       for (const name of STEPS) {
         source.addEventListener(name, ({ data }) => {
-          apply(live, parseExactly(data));
+          apply(live, parseAnswer(data));
           paint ??= setTimeout(() => (paint = undefined, setShown({ ...live })), PAINT_MS);
         });
       }
@@ -131,7 +131,7 @@ export function useConversation(presetId: string, session: string) {
     async () => {
       const old = known.current,
         path = url`admin/api/playground/${presetId}?session=${session}&seen=${old?.version ?? ""}`;
-      const fresh = await read<Snapshot | null>(path, AbortSignal.timeout(TIMEOUT_MS));
+      const fresh = await api.get<Snapshot | null>(path, AbortSignal.timeout(TIMEOUT_MS));
       return known.current = fresh ? { ...fresh, takenAt: performance.now() } : old!;
     },
     [presetId, session],

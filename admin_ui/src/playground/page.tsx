@@ -4,6 +4,7 @@ import { api } from "../api.ts";
 import { Empty, Failure, Loading } from "../components/states.tsx";
 import { useLoad, useTitle } from "../hooks.ts";
 import { href, navigate, type Route } from "../router.ts";
+import { browserStore } from "../storage.ts";
 import { Playground } from "./playground.tsx";
 import type { Preset } from "./settings.tsx";
 
@@ -13,8 +14,8 @@ export function PlaygroundPage({ path: [chosen] }: Route) {
   useTitle("Playground");
   const { data, error, reload } = useLoad(() => api.get<{ data: Preset[] }>("v1/presets"), []);
   const presets = data?.data ?? [];
-  const id = chosen ?? (presets.find(({ id }) => id === localStorage.getItem(LAST_USED)) ?? presets[0])?.id;
-  useEffect(() => void (chosen && localStorage.setItem(LAST_USED, chosen)), [chosen]);
+  const id = chosen ?? (presets.find(({ id }) => id === browserStore.get(LAST_USED)) ?? presets[0])?.id;
+  useEffect(() => void (chosen && browserStore.set(LAST_USED, chosen)), [chosen]);
 
   const picker = (
     <select

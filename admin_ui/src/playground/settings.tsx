@@ -3,6 +3,7 @@ import { Button } from "../components/button.tsx";
 import { Dialog } from "../components/dialog.tsx";
 import { Field } from "../components/field.tsx";
 import { useSession } from "../session.tsx";
+import { browserStore } from "../storage.ts";
 
 export interface Preset {
   id: string;
@@ -26,9 +27,9 @@ export function newSession(): string {
 
 export function useSettings(presetId: string): [Settings, (settings: Settings) => void] {
   const name = `presetd.playground.${presetId} ${useSession().name}`;
-  const store = (settings: Settings) => (localStorage.setItem(name, JSON.stringify(settings)), settings);
+  const store = (settings: Settings) => (browserStore.set(name, JSON.stringify(settings)), settings);
   const [settings, setSettings] = useState<Settings>(() =>
-    JSON.parse(localStorage.getItem(name) ?? "null") ??
+    JSON.parse(browserStore.get(name) ?? "null") ??
       store({ session: newSession(), user: "", variables: {} })
   );
   return [settings, (changed) => setSettings(store(changed))];

@@ -5,7 +5,7 @@ import { api, ApiError, request, signInEvents } from "../api.ts";
 import { toast } from "../components/toast.tsx";
 import { useSession } from "../session.tsx";
 import { isInStorage, isUnsaved, keep, keptText, parseKept, type Step } from "./kept.ts";
-import { parseExactly } from "./numbers.ts";
+import { parseExactly } from "../numbers.ts";
 import { type Checked, type Edit, type File, NO_FILE, presetPath, startsWith } from "./shapes.ts";
 
 const TYPING_PAUSE_MS = 200;

@@ -1,7 +1,8 @@
 /** Unsaved work and its history, kept in this browser for each server, key name and file. All tabs share it. */
 
 import { ROOT } from "../api.ts";
-import { parseExactly } from "./numbers.ts";
+import { parseExactly } from "../numbers.ts";
+import { browserStore, warnBeforeLosing } from "../storage.ts";
 import { type Edit, type File, NO_FILE } from "./shapes.ts";
 
 /** A draft at one moment. */
@@ -26,26 +27,12 @@ const NOTHING_KEPT: Kept = { saved: NO_FILE, source: "", waiting: [], aside: [],
 /** For each direction of a history. A browser has room for about five million in all. */
 const HISTORY_CHARACTERS = 400_000;
 
-/** What the browser's storage refused. It lasts as long as the page. */
-const refused = new Map<string, string>();
-
-const prefix = (owner: string) => `presetd draft ${ROOT} ${encodeURIComponent(owner)} `;
+const PREFIX = `presetd draft ${ROOT} `;
+const prefix = (owner: string) => `${PREFIX}${encodeURIComponent(owner)} `;
 
 export const isUnsaved = ({ saved, source, waiting }: Step) => source !== saved.source || waiting.length > 0;
 
-function storedKeys(): string[] {
-  try {
-    return Object.keys(localStorage);
-  } catch {
-    return [];
-  }
-}
-
-function textAt(key: string): string | null {
-  return refused.get(key) ?? (storedKeys().includes(key) ? localStorage.getItem(key) : null);
-}
-
-export const keptText = (owner: string, id: string) => textAt(prefix(owner) + id);
+export const keptText = (owner: string, id: string) => browserStore.get(prefix(owner) + id);
 
 export function parseKept(text: string | null): Kept {
   try {
@@ -64,44 +51,32 @@ function shortened(steps: Step[]): Step[] {
   return steps.slice(Math.min(tooFar + 1, steps.length - 1));
 }
 
-function stored(key: string, text: string): boolean {
-  try {
-    localStorage.setItem(key, text);
-    return true;
-  } catch {
-    return false;
+const withoutHistory = (kept: Kept) => JSON.stringify({ ...kept, past: [], future: [] });
+
+/** Makes room for unsaved work. */
+function dropHistories(owner: string) {
+  for (const key of browserStore.keys(prefix(owner))) {
+    const kept = parseKept(browserStore.get(key));
+    if (isUnsaved(kept) || kept.aside.length) browserStore.set(key, withoutHistory(kept));
+    else browserStore.remove(key);
   }
 }
 
-/** Histories give way to unsaved work. */
-function dropHistories(start: string) {
-  for (const key of storedKeys().filter((key) => key.startsWith(start))) {
-    const kept = parseKept(localStorage.getItem(key));
-    if (isUnsaved(kept) || kept.aside.length) stored(key, JSON.stringify({ ...kept, past: [], future: [] }));
-    else localStorage.removeItem(key);
-  }
-}
-
-/** False if the browser's storage is full or switched off. */
-export function keep(owner: string, id: string, kept: Kept): boolean {
+export function keep(owner: string, id: string, kept: Kept): void {
   const key = prefix(owner) + id;
   const text = JSON.stringify({ ...kept, past: shortened(kept.past), future: shortened(kept.future) });
-  refused.delete(key);
-  if (stored(key, text)) return true;
-  dropHistories(prefix(owner));
-  if (stored(key, text) || stored(key, JSON.stringify({ ...kept, past: [], future: [] }))) return true;
-  refused.set(key, text);
-  return false;
+  if (browserStore.set(key, text)) return;
+  dropHistories(owner);
+  // If not even the short form fits, memory may as well hold the whole.
+  [text, withoutHistory(kept), text].some((attempt) => browserStore.set(key, attempt));
 }
 
-export const isInStorage = (owner: string, id: string) => !refused.has(prefix(owner) + id);
+export const isInStorage = (owner: string, id: string) => !browserStore.isOnlyInMemory(prefix(owner) + id);
 
 export function unsavedIds(owner: string): string[] {
-  return [...new Set([...storedKeys(), ...refused.keys()])]
-    .filter((key) => key.startsWith(prefix(owner)) && isUnsaved(parseKept(textAt(key))))
+  return browserStore.keys(prefix(owner))
+    .filter((key) => isUnsaved(parseKept(browserStore.get(key))))
     .map((key) => key.slice(prefix(owner).length));
 }
 
-addEventListener("beforeunload", (event) => {
-  if ([...refused.values()].some((text) => isUnsaved(parseKept(text)))) event.preventDefault();
-});
+warnBeforeLosing(PREFIX, (text) => isUnsaved(parseKept(text)));

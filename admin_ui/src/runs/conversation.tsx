@@ -1,13 +1,13 @@
 import { useEffect, useRef } from "preact/hooks";
 import { ArrowLeft } from "lucide-preact";
-import { url } from "../api.ts";
+import { api, url } from "../api.ts";
 import { Button } from "../components/button.tsx";
 import { Icon } from "../components/icon.tsx";
 import { ErrorNotice, Failure, Loading } from "../components/states.tsx";
 import { useAction, useLoad, useTitle } from "../hooks.ts";
 import { Exchange } from "../playground/messages.tsx";
 import { href, lastSeen, navigate } from "../router.ts";
-import { read, retry } from "./actions.ts";
+import { retry } from "./actions.ts";
 import { joined, used } from "./figures.ts";
 import type { Amount, Timeline } from "./shapes.ts";
 import "./conversation.css";
@@ -26,7 +26,7 @@ interface Conversation {
 export function ConversationPage({ id, page }: { id: string; page: string }) {
   useTitle("Conversation");
   const path = url`admin/api/runs/${id}/conversation?page=${page}`;
-  const { data, error, reload } = useLoad(() => read<Conversation>(path), [path], REFRESH_MS);
+  const { data, error, reload } = useLoad(() => api.get<Conversation>(path), [path], REFRESH_MS);
   return (
     <div class="page">
       <a class="run-back" href={lastSeen("runs")}>

@@ -8,7 +8,6 @@ import { words } from "../format.ts";
 import { useLoad, useTitle } from "../hooks.ts";
 import { href, navigate } from "../router.ts";
 import { useSession } from "../session.tsx";
-import { read } from "./actions.ts";
 import { Row } from "./row.tsx";
 import { STATUSES, type Summary } from "./shapes.ts";
 import { useWaiting, WaitingList } from "./waiting.tsx";
@@ -28,7 +27,7 @@ function usePages(filter: Filter, cursors: string[]) {
   const cursor = cursors.at(-1) ?? "";
   const turnTo = (trail: string[]) => navigate(["runs"], { ...filter, pages: trail.join(" ") });
   const path = `admin/api/runs?${new URLSearchParams({ ...filter, cursor })}`;
-  const page = useLoad(() => read<Page>(path), [path], REFRESH_MS), next = page.data?.next;
+  const page = useLoad(() => api.get<Page>(path), [path], REFRESH_MS), next = page.data?.next;
   const pager = (next || cursor) && (
     <div class="row run-pager">
       <Button disabled={!cursor} onClick={() => turnTo(cursors.slice(0, -1))}>

@@ -1,11 +1,10 @@
 import { useState } from "preact/hooks";
-import { url } from "../api.ts";
+import { api, url } from "../api.ts";
 import { Copyable } from "../components/copyable.tsx";
 import { Dialog } from "../components/dialog.tsx";
 import { Field } from "../components/field.tsx";
 import { Failure, Loading } from "../components/states.tsx";
 import { useLoad } from "../hooks.ts";
-import { read } from "./actions.ts";
 import type { Timeline } from "./shapes.ts";
 
 interface Props {
@@ -22,7 +21,7 @@ export function roundsOf({ steps }: Timeline): number[] {
 export function RequestDialog({ timeline, round: first, onClose }: Props) {
   const rounds = roundsOf(timeline), id = timeline.run.id;
   const [round, setRound] = useState(first ?? rounds.length);
-  const sent = useLoad(() => read<{ body: unknown }>(url`admin/api/runs/${id}/requests/${round}`), [
+  const sent = useLoad(() => api.get<{ body: unknown }>(url`admin/api/runs/${id}/requests/${round}`), [
     id,
     round,
   ]);

@@ -16,7 +16,7 @@ import {
   User,
   Wrench,
 } from "lucide-preact";
-import { url } from "../api.ts";
+import { api, url } from "../api.ts";
 import { Badge } from "../components/badge.tsx";
 import { Button } from "../components/button.tsx";
 import { Icon } from "../components/icon.tsx";
@@ -25,7 +25,7 @@ import { ErrorNotice, Failure, Loading, Notice } from "../components/states.tsx"
 import { words } from "../format.ts";
 import { useAction, useLoad, useTitle } from "../hooks.ts";
 import { href, lastSeen, navigate } from "../router.ts";
-import { read, retry } from "./actions.ts";
+import { retry } from "./actions.ts";
 import { Attached } from "./attached.tsx";
 import { awaitedCalls, CallCard, Decision, waitKey } from "./call.tsx";
 import { CancelDialog } from "./cancel.tsx";
@@ -71,7 +71,7 @@ export function RunTimeline({ id }: { id: string }) {
   const [settled, setSettled] = useState(false);
   const { data, error, reload } = useLoad(
     async () => {
-      const timeline = await read<Timeline>(url`admin/api/runs/${id}`);
+      const timeline = await api.get<Timeline>(url`admin/api/runs/${id}`);
       setSettled(timeline.run.ended_at !== null && !timeline.awaited.length && !timeline.retryable);
       return timeline;
     },

@@ -2,13 +2,12 @@
 
 import { useRef, useState } from "preact/hooks";
 import { CheckCheck, Paperclip } from "lucide-preact";
-import { ROOT, url } from "../api.ts";
+import { api, ROOT, url } from "../api.ts";
 import { Button } from "../components/button.tsx";
 import { Icon } from "../components/icon.tsx";
 import { Empty, ErrorNotice, Failure, Loading } from "../components/states.tsx";
 import { count } from "../format.ts";
 import { useLoad } from "../hooks.ts";
-import { read } from "./actions.ts";
 import { Attached } from "./attached.tsx";
 import { awaitedCalls, CallCard, Decision, waitKey } from "./call.tsx";
 import { Row } from "./row.tsx";
@@ -30,7 +29,7 @@ export function useWaiting(filter: Record<string, string> = {}) {
   // The limit is no input of the load, so that the cards and their remarks stay while more arrive.
   const limit = useRef(PAGE), search = String(new URLSearchParams(filter));
   const loaded = useLoad(
-    () => read<{ data: Summary[]; total: number }>(`admin/api/waiting?${search}&limit=${limit.current}`),
+    () => api.get<{ data: Summary[]; total: number }>(`admin/api/waiting?${search}&limit=${limit.current}`),
     [search],
     REFRESH_MS,
   );
@@ -135,7 +134,7 @@ const SPEAKERS = { user: "User", assistant: "Assistant", note: "Note" };
 
 function Context({ run }: { run: string }) {
   const { data, error } = useLoad(
-    () => read<{ messages: Message[]; earlier: number }>(url`admin/api/runs/${run}/context`),
+    () => api.get<{ messages: Message[]; earlier: number }>(url`admin/api/runs/${run}/context`),
     [run],
   );
   if (!data) return error ? <ErrorNotice error={error} /> : <Loading />;

@@ -4,7 +4,7 @@ import type { ComponentChildren } from "preact";
 import { useId, useState } from "preact/hooks";
 import { Plus } from "lucide-preact";
 import { Button } from "../../components/button.tsx";
-import { parseExactly } from "../numbers.ts";
+import { parseExactly } from "../../numbers.ts";
 import { ProblemList } from "../problems.tsx";
 import { isError, type Path } from "../shapes.ts";
 import { type FieldProps, Hint, useForm, useProblems } from "./context.tsx";
@@ -73,7 +73,7 @@ function Labelled(
 /** Text that is no number goes in as text, for the checker to name. So does `1.000` for a whole number. */
 function asNumber(typed: string, whole: boolean): unknown {
   const text = typed.trim().replace(/^(\d+),(\d{1,2})$/, "$1.$2");
-  if (/^-?[1-9]\d*$/.test(text)) return parseExactly(text);
+  if (/^-?[1-9]\d*$/.test(text)) return parsed(text);
   return Number.isFinite(Number(text)) && !(whole && /\.\d{3}$/.test(text)) ? Number(text) : typed;
 }
 

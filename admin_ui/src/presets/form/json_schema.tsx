@@ -77,7 +77,13 @@ export function JsonSchemaField(props: FieldProps) {
                       checked={required.includes(name)}
                       onChange={(on) => require(name, on)}
                     />
-                    <IconButton small icon={X} label={`Remove ${name}`} onClick={() => remove(name)} />
+                    <IconButton
+                      small
+                      icon={X}
+                      label={`Remove ${name}`}
+                      data-aimed
+                      onClick={() => remove(name)}
+                    />
                   </li>
                 );
               })}

@@ -1,6 +1,6 @@
 /** Reads the generated JSON Schemas, as far as a form needs to. */
 
-import { ExactNumber } from "../numbers.ts";
+import { ExactNumber } from "../../numbers.ts";
 
 export interface Schema {
   $ref?: string;
