@@ -14,7 +14,7 @@ MB = 1 << 20
 
 
 def capped(memory, seconds):
-    """The `presetd` command. RLIMIT_DATA passes over address space that is only reserved."""
+    """The `presetd` command. RLIMIT_DATA skips address space that is only reserved."""
     caps = {resource.RLIMIT_DATA: memory, resource.RLIMIT_CPU: seconds, resource.RLIMIT_CORE: 0}
     code = (
         f"import resource\nfor kind, cap in {caps}.items(): resource.setrlimit(kind, (cap, cap))\n"

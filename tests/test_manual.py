@@ -40,7 +40,7 @@ def problems_of(name, source, page, folder):
     for each, text in files.items():
         (folder / each).write_text(text, "utf-8")
     result = CliRunner().invoke(main, ["check", "--format=json", str(folder / name)], catch_exceptions=False)
-    assert "passed over" not in result.stderr
+    assert "skipped" not in result.stderr
     return [each for each in json.loads(result.stdout)["problems"] if each["code"] not in EXPECTED]
 
 

@@ -111,7 +111,7 @@ async def _load(
             problems.add(root.find("tools").place, finding.code, finding.message, finding.severity)
     unloaded = [source for source in preset.tools if not _is_loaded(source, connect)]
     if not toolbox.incomplete and all(source.entry.known_in_advance for source in unloaded):
-        known = [*toolbox.legal, *given, *of_handlers, *[REGISTRY] * preset.lazy]
+        known = [*toolbox.legal, *given, *of_handlers, *([REGISTRY] if preset.lazy else [])]
         for handler, item in zip(preset.handlers, _items(root, "handlers", "type"), strict=True):
             for path, tool in named(handler, "tool"):
                 if tool not in known:

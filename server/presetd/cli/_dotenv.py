@@ -21,7 +21,7 @@ def load_dotenv() -> None:
         if binding.error:
             text = binding.original.string
             line = binding.original.line + text[: -len(text.lstrip())].count("\n")
-            click.echo(f".env:{line}: This is passed over. Write NAME=VALUE, and close each quote.", err=True)
+            click.echo(f".env:{line}: This is skipped. Write NAME=VALUE, and close each quote.", err=True)
         elif binding.key and binding.value is not None:
             values[binding.key] = binding.value
     for name, value in values.items():

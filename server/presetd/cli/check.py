@@ -78,9 +78,7 @@ def command(
         click.echo(f"Checked {counted(count, 'preset')}: {summary if found else 'no problems'}.", err=True)
     idle = not count and all(path.is_dir() for path in paths)
     if idle:
-        click.echo(
-            "No preset was found. Name the folder that holds them: subfolders are passed over.", err=True
-        )
+        click.echo("No preset was found. Name the folder that holds them: subfolders are skipped.", err=True)
     if errors(found) or (strict and (found or idle)):
         sys.exit(1)
 
@@ -94,7 +92,7 @@ def _by_folder(paths: tuple[Path, ...]) -> dict[Path, set[str] | None]:
         if path.is_dir():
             folders[path] = None
         elif id_of_file(path.name) is None:
-            note = "is passed over, as the server passes it over: a preset is ID.yaml or ID.yml."
+            note = "is skipped, as the server skips it: a preset is ID.yaml or ID.yml."
             click.echo(f"{printable(str(path))} {note}", err=True)
         elif (names := folders.setdefault(path.parent, set())) is not None:
             names.add(path.name)
@@ -152,8 +150,8 @@ def _text(problem: Problem, line: str) -> Iterator[str]:
     if not line.strip():
         return
     at = problem.column - 1
-    before = "…" * (at > CONTEXT) + line[max(at - CONTEXT, 0) : at]
-    after = line[at : at + CONTEXT] + "…" * (len(line) > at + CONTEXT)
+    before = ("…" if at > CONTEXT else "") + line[max(at - CONTEXT, 0) : at]
+    after = line[at : at + CONTEXT] + ("…" if len(line) > at + CONTEXT else "")
     before, after = (printable(part.replace("\t", " ")) for part in (before, after))
     yield f"  {before}{after}"
     word = _WORD.match(after)

@@ -104,7 +104,7 @@ async def _run_all(
 
 def _report(outcome: Outcome, verbose: bool) -> Entry:
     failed, details = bool(outcome.failures), "\n".join(_details(outcome))
-    took = f" ({outcome.seconds:.1f} s)" * (outcome.seconds >= 1)
+    took = f" ({outcome.seconds:.1f} s)" if outcome.seconds >= 1 else ""
     show(f"{'FAILED' if failed else 'ok'}{took}", color="red" if failed else "green")
     for warning in outcome.warnings:
         show(f"  warning: {warning}", color="yellow")
@@ -136,5 +136,5 @@ def _summary(faults: list[str]) -> str:
     if not faults:
         return "There are no cases. Write some in ID.test.yaml, beside the preset."
     broken = faults.count("error")
-    unrun = f", {counted(broken, 'test file')} could not run" * bool(broken)
+    unrun = f", {counted(broken, 'test file')} could not run" if broken else ""
     return f"{faults.count('')} passed, {faults.count('failure')} failed{unrun}."

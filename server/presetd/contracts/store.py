@@ -187,7 +187,7 @@ class Store(Protocol):
 
     async def is_revoked(self, key_id: str) -> bool: ...
 
-    async def count_request(self, key_id: str, most: int, now: float, seconds: float) -> float | None:
+    async def count_request(self, key_id: str, limit: int, now: float, seconds: float) -> float | None:
         """Count it, or if the key's window is full, tell when that ends. A first request opens a window."""
 
     async def tokens_since(self, key_id: str, start: int) -> int: ...

@@ -72,7 +72,7 @@ def _overreach(folder: Snapshot, preset_id: str, root: Node) -> list[Problem]:
         text = msgspec.json.decode(serving.sources, type=Sources).text if serving else None
         before = None if text is None else read(text.encode(), reading)
     if before is None:
-        problems.add((1, 1), permissions.CODE, "The saved file can't be read, so an admin must mend it.")
+        problems.add((1, 1), permissions.CODE, "The saved file can't be read, so an admin must fix it.")
     else:
         shared = {name: entry.node for name, entry in folder.report.shared.tools.entries.items()}
         for place, message in permissions.overreach(before, root, shared):

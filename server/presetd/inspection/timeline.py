@@ -148,12 +148,12 @@ def timeline(session: SessionRow, entries: list[e.Entry]) -> Timeline:
     return Timeline(**asdict(summary(session, entries, run)), steps=_steps(entries, run))
 
 
-def timelines(session: SessionRow, entries: list[e.Entry], most: int | None = None) -> list[Timeline]:
-    """Those of a session's runs, or of the latest of them, oldest first."""
+def timelines(session: SessionRow, entries: list[e.Entry], limit: int | None = None) -> list[Timeline]:
+    """The timelines of a session's runs, or of the latest `limit` runs, oldest first."""
     by_run: dict[str, list[e.Entry]] = {}
     for entry in entries:
         by_run.setdefault(entry.run, []).append(entry)
-    return [timeline(session, own) for own in list(by_run.values())[-(most or 0) :]]
+    return [timeline(session, own) for own in list(by_run.values())[-(limit or 0) :]]
 
 
 def _steps(entries: list[e.Entry], run: RunState) -> list[Step]:

@@ -277,7 +277,7 @@ def _misfits(case: Case, preset: Preset) -> Iterator[Finding]:
         return
     written = [name for source in preset.tools for name in source.names() if name != REGISTRY]
     own = {tool.name for handler in preset.handlers for tool in handler.tools}
-    known = {*written, *legal_names(written, {REGISTRY, *own}), *own, *([REGISTRY] * preset.lazy)}
+    known = {*written, *legal_names(written, {REGISTRY, *own}), *own, *([REGISTRY] if preset.lazy else [])}
     named: list[tuple[KeyPath, str]] = [(("results", name), name) for name in case.results]
     named += ((("messages", index, "call"), step.call) for index, step in steps if step.call)
     expect = case.expect

@@ -27,7 +27,7 @@ class Snapshot(Struct, frozen=True):
     serving: dict[str, Preset]
 
     def name_of(self, preset_id: str) -> str:
-        """Its file's name, whether or not it is there."""
+        """The name of the preset's file, whether or not it exists."""
         return min((name for name in self.files if stem_of(name) == preset_id), default=f"{preset_id}.yaml")
 
 

@@ -23,7 +23,7 @@ from presetd.tools.entry import SharedUse
 Schema = dict[str, Any]
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
-_ANCHORS = {"^x-": {"description": "Passed over: a place for YAML anchors."}}
+_ANCHORS = {"^x-": {"description": "Ignored: a place for YAML anchors."}}
 
 
 def schemas() -> dict[str, Schema]:
@@ -97,7 +97,11 @@ def _lenient(schema: Schema) -> Schema:
     elif "enum" in schema:
         schema["enum"] = [*schema["enum"], None]
     elif "type" in schema:
-        schema["type"] = [schema["type"], *(["number", "boolean"] * (schema["type"] == "string")), "null"]
+        schema["type"] = [
+            schema["type"],
+            *(["number", "boolean"] if schema["type"] == "string" else []),
+            "null",
+        ]
         for key in ("items", "additionalProperties"):
             if isinstance(schema.get(key), dict):
                 schema[key] = _lenient(schema[key])

@@ -86,7 +86,7 @@ class TypedDecoder(ABC):
 
 
 def unreadable(data: str) -> GenerationError:
-    # Passing over it could lose a part of the text or of a call's arguments.
+    # Skipping it could lose a part of the text or of a call's arguments.
     return GenerationError("cut", f"The provider sent an event that can't be read: {excerpt(data)}")
 
 

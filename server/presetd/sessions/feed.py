@@ -164,7 +164,7 @@ class Feed:
                 case e.StateChanged():
                     self._add(v.StateEvent(event.state))
                 case e.RunWaiting():
-                    # Its number is taken even when the wait is over and it isn't sent.
+                    # Count the event even if it isn't sent, so that every reader gets the same ids.
                     self._count += 1
 
     def _add(self, event: v.StreamEvent) -> None:

@@ -177,7 +177,6 @@ class Sessions:
     def __init__(self, store: Store, observe: Observe) -> None:
         self._store, self._observe = store, observe
         self.logs: WeakValueDictionary[str, SessionLog] = WeakValueDictionary()
-        # Long logs stay in memory between runs, since reading them again is slow.
         self._kept: TTLCache[str, SessionLog] = TTLCache(
             MAX_KEPT_BYTES, KEPT_SECONDS, getsizeof=lambda log: log.size
         )

@@ -63,6 +63,6 @@ async def over_quota(store: Store, payer: e.Payer | None) -> Refusal | None:
     if await store.tokens_since(payer.key, today) < payer.daily_tokens:
         return None
     message = f"This key has used its {payer.daily_tokens:,} tokens for today. It gets more at 00:00 UTC."
-    # SDKs take so long a Retry-After for a mistake, and would try again at once.
+    # SDKs ignore a Retry-After of this length, and would try again at once.
     headers = {"retry-after": str(math.ceil(today + DAY - now)), "x-should-retry": "false"}
     return Refusal(429, "quota", message, headers=headers)

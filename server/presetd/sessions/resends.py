@@ -56,16 +56,16 @@ class SdkResend:
     def __init__(self, sender: object, body: bytes, first_try: bool, worker: str) -> None:
         """`worker` is empty for a client that doesn't count its tries, whose answer then costs no write."""
         self._key = _hash("sdk", sender, hashlib.sha256(body).digest())
-        self._first_try = self._starts_anew = first_try
+        self._first_try = self._starts_new_run = first_try
         self._worker, self._token = worker, secrets.token_hex(8)
         self._connected = f"{worker} {self._token}"
         self.may_be_repeat = False  # it joins no run, and yet its first try may have been served
 
     def receipt(self) -> Receipt:
-        return Receipt(self._key, self._connected, "", time.time(), replaces=self._starts_anew)
+        return Receipt(self._key, self._connected, "", time.time(), replaces=self._starts_new_run)
 
     async def earlier_run(self, store: Store, sessions: Sessions) -> RunRow | None:
-        if self._starts_anew or not (receipt := await store.find_receipt(self._key)):
+        if self._starts_new_run or not (receipt := await store.find_receipt(self._key)):
             return None
         fresh = abs(time.time() - receipt.created_at) <= SDK_RESEND_SECONDS
         if fresh and (lost := await self._lost(store, receipt)) and (run := await _run_of(store, lost)):
@@ -73,7 +73,7 @@ class SdkResend:
             # Of several resends, only one becomes the run's caller.
             if latest and await store.swap_receipt(self._key, lost.fingerprint, self._connected):
                 return run
-        self._starts_anew, self.may_be_repeat = True, fresh
+        self._starts_new_run, self.may_be_repeat = True, fresh
         return None
 
     async def refused(self, store: Store) -> None:

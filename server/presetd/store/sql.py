@@ -250,16 +250,16 @@ class SqlStore(ABC):
     async def is_revoked(self, key_id: str) -> bool:
         return bool(await self._select("select 1 from keys where id = ? and revoked_at is not null", key_id))
 
-    async def count_request(self, key_id: str, most: int, now: float, seconds: float) -> float | None:
+    async def count_request(self, key_id: str, limit: int, now: float, seconds: float) -> float | None:
         # A window that ends later than a new one would is over too: the clock has been set back.
         current = (now, now + seconds + CLOCK_SKEW_SECONDS)
         # The read comes first, so that a flood of refused requests keeps no writer waiting.
         full = """select ends_at from request_windows
             where key = ? and ends_at > ? and ends_at < ? and requests >= ?"""
-        if not (rows := await self._select(full, key_id, *current, most)):
-            if await self._execute(_COUNT_REQUEST, key_id, now + seconds, *current * 3, most):
+        if not (rows := await self._select(full, key_id, *current, limit)):
+            if await self._execute(_COUNT_REQUEST, key_id, now + seconds, *current * 3, limit):
                 return None
-            rows = await self._select(full, key_id, *current, most)
+            rows = await self._select(full, key_id, *current, limit)
         return next((row[0] for row in rows), now)
 
     async def tokens_since(self, key_id: str, start: int) -> int:

@@ -83,7 +83,7 @@ class Arguments:
             return written, coercion.arguments(self._visible(value))
 
     def _visible(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Many services read `Owner` and `owner[]` as `owner`, so they go where that is hidden."""
+        """Many services read `Owner` and `owner[]` as `owner`, so hiding `owner` hides them too."""
         hidden = {name.casefold() for name in self._hidden}
         own = declared(self._own)
         return {

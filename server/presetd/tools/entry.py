@@ -21,7 +21,7 @@ MAX_READ_BYTES = 1_000_000
 
 
 def read_file(path: Path) -> bytes | None:
-    """Its start, or None for anything but a file that can be read."""
+    """The first MAX_READ_BYTES of a file, or None if it isn't a readable file."""
     try:
         if not path.is_file():
             return None
@@ -138,7 +138,7 @@ class ToolEntry(Policy, frozen=True, kw_only=True):
         return []
 
     def needed_variables(self) -> set[str]:
-        """Those that say where its calls go, so that none is made while one has no value."""
+        """The variables that decide where its calls go. No call is made while one is unset."""
         return set()
 
     async def load(self, site: Site, http: "ClientSession") -> list[Tool]:

@@ -97,14 +97,14 @@ def _judge(source: ToolSource, offer: Offer) -> Outcome:
             outcome.findings.append(Finding((), NOT_OFFERED, message, "warning"))
     outcome.findings += (Finding((), "tool-source", f"In {label}: {w}", "warning") for w in offer.warnings)
     outcome.findings += source.loaded_findings(offer)
-    # The tool that was meant may be among the others, under a new name, and would run unasked.
+    # The guarded tool may have been renamed, and would then run without its approval.
     if patterns := source.idle_guards(offer):
-        outcome.refuse(f"`{patterns[0]}` in `overrides` guards none of its tools. Mend or remove it.")
+        outcome.refuse(f"`{patterns[0]}` in `overrides` guards none of its tools. Fix or remove it.")
     return _judge_fixed(outcome, offer)
 
 
 def _judge_fixed(outcome: Outcome, offer: Offer) -> Outcome:
-    """A mistyped name leaves the argument that was meant to the model, so the entry is not offered."""
+    """A typo in `fixed` would let the model set the real argument, so the entry is refused."""
     source = outcome.source
     schemas = {tool.name: with_nested(tool) for tool in offer.tools}
     for part in [source, ToolSource(source.entry)] if source.shared_use else [source]:

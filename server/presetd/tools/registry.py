@@ -146,7 +146,7 @@ class Registry:
         )
 
 
-# No call of it is ever run: each stands for a call of the tool that it names.
+# This tool never runs itself: a call of it is rewritten as a call of the tool that it names.
 CALLER = ToolSchema(CALL_TOOL, f"Call a tool that you have activated with {REGISTRY}.", _CALL_PARAMETERS)
 
 

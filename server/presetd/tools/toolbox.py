@@ -181,7 +181,7 @@ class Toolbox:
         return None
 
     def loaded(self, active: Collection[str]) -> list[LoadedTool]:
-        """Those in the request, in file order. The list may be shared: don't change it."""
+        """The tools that a request offers, in file order. The list may be shared: don't change it."""
         if not self.lazy or self.stable or not active:
             return self._always
         names = {*(tool.name for tool in self._always), *(name for name in active if name in self._tools)}
@@ -189,7 +189,7 @@ class Toolbox:
 
     def schemas(self, active: Collection[str]) -> list[ToolSchema]:
         """The request's tools, but for the handlers'."""
-        return [tool.schema for tool in self.loaded(active)] + [CALLER] * self.stable
+        return [tool.schema for tool in self.loaded(active)] + ([CALLER] if self.stable else [])
 
     def prompts(self, active: Collection[str]) -> list[str]:
         """What goes in front of the system prompt. The list may be shared: don't change it."""
@@ -226,7 +226,7 @@ class Toolbox:
         return self._tools.get(name)
 
     def resolve(self, call: ToolCall, active: Collection[str]) -> tuple[LoadedTool, dict[str, Any]]:
-        """The tool that a call means and its valid arguments, or a ToolError that says how to mend it."""
+        """The tool that a call means and its valid arguments, or a ToolError that says how to fix it."""
         try:
             if self.stable and call.name == CALL_TOOL:
                 _ENVELOPE.parse(call.arguments)
@@ -248,7 +248,7 @@ class Toolbox:
         secrets, in_results = self._secrets, tool.secrets
         if tool.name == REGISTRY:
             arguments = arguments | {ACTIVE_TOOLS: list(context.active_tools)}
-            # It only quotes the tools, and a name with `[secret]` in it couldn't be activated.
+            # Not redacted: the registry only lists tools, and a redacted name couldn't be activated.
             secrets = in_results = Secrets(())
         try:
             fixed = await without_blocking(partial(tool.own_arguments.values, context.variables), 0)
@@ -264,7 +264,7 @@ class Toolbox:
         except UnsetVariable:
             raise
         except Exception as error:
-            # A fault of ours, which tells nothing of how far the call got.
+            # A bug in presetd. It doesn't tell whether the call took effect.
             cause = presentable(f"{type(error).__name__}: {error}", secrets)
             log.error("The call of %s broke.\n%s", tool.name, secrets.blank(traceback.format_exc()))
             raise UnknownOutcome(cause) from None
@@ -279,7 +279,7 @@ async def _attempt(tool: LoadedTool, arguments: dict[str, Any], context: CallCon
 
 
 async def _load(source: ToolSource, site: Site, http: "ClientSession") -> Outcome:
-    """The registry's tool belongs to one toolbox, so that makes it."""
+    """The registry entry loads nothing here: each toolbox builds its own registry tool."""
     return Outcome(source) if isinstance(source.entry, ToolRegistry) else await load_entry(source, site, http)
 
 

@@ -11,5 +11,5 @@ def without_lone_surrogates(json: str) -> str:
     if "\\u" not in json:
         return json
     # Once the escaped backslashes are spelled another way, each backslash starts an escape.
-    mended, count = _LONE.subn(r"\\ufffd", json.replace("\\\\", "\\u005c"))
-    return mended if count else json
+    fixed, count = _LONE.subn(r"\\ufffd", json.replace("\\\\", "\\u005c"))
+    return fixed if count else json

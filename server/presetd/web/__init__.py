@@ -1,1 +1,1 @@
-"""The HTTP server: routes, keys, event streams and the OpenAI face."""
+"""The HTTP server: keys, the callers' protocols and the admin API."""

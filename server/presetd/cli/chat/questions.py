@@ -24,7 +24,7 @@ class Question(Struct, frozen=True):
     def title(self) -> str:
         name = printable(self.calls[0].name)
         title = f"{name} waits for approval" if self.approval else f"The outcome of {name} is unknown"
-        return title + " (an approver or an admin must decide)" * self.calls[0].needs_approver
+        return title + (" (an approver or an admin must decide)" if self.calls[0].needs_approver else "")
 
     @property
     def choices(self) -> tuple[v.Decision, ...]:

@@ -83,7 +83,7 @@ def _steps(data: Any, edit: Edit) -> Iterator[Edit]:
     if edit.op == "insert" and isinstance(path[-1], str):
         yield Edit("insert", (*path, len(old) if isinstance(old, list) else 0), new)
     elif edit.op != "set":
-        yield from [edit] * (edit.op != "delete" or old is not _ABSENT)
+        yield from ([edit] if edit.op != "delete" or old is not _ABSENT else [])
     elif _same(old, new):
         return
     elif old and new and isinstance(old, dict) and isinstance(new, dict):

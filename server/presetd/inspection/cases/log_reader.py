@@ -89,7 +89,7 @@ class LogReader:
                 return text if list(step) == ["text"] else step
             case e.CommandGiven(text):
                 step = without_empty({"text": text} | self._changed)
-                # One that had decided a call would not be in the log as a command.
+                # A command that decided a call is logged as a decision, so this one decided nothing.
                 is_idle = text.split()[0].lower() in ("/approve", "/deny")
                 return text if list(step) == ["text"] and not is_idle else step
             case e.RunStarted(retries=str()):

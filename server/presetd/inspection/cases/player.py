@@ -120,7 +120,7 @@ class Player:
         return run.awaited_calls() if run and run.stop_reason == "approval" else []
 
     async def _send(self, step: Step, index: int) -> None:
-        # A command that decides nothing is meant only if its answer is checked, or it is a mapping.
+        # A command that decides nothing is a mistake, unless its answer is checked or it is a mapping.
         checks_answer = index == len(self._steps) - 1 and self._case.expect.contains
         may_be_idle = checks_answer or isinstance(self._case.messages[index], Step)
         if self._word(step) in ("approve", "deny") and not (self._unapproved() or may_be_idle):

@@ -35,7 +35,7 @@ class Script:
 
     @property
     def ended_as_written(self) -> bool:
-        """The last reply that was played says how it ends, so a failure after it is meant."""
+        """The last reply that was played says how it ends, so a failure after it is intended."""
         return 0 < self.asked <= len(self.replies) and bool(self.replies[self.asked - 1].finish)
 
     def loading(self) -> None:

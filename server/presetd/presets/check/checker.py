@@ -61,7 +61,7 @@ def tested_id(name: str) -> str | None:
 
 
 def id_of_file(name: str) -> str | None:
-    """The same for a preset's file and its test file, and None for a file that is passed over."""
+    """The same for a preset's file and its test file, and None for a file that is skipped."""
     match = _FILE.fullmatch(name)
     return match["stem"] if match else None
 
@@ -130,7 +130,7 @@ def _by_stem(files: Files) -> tuple[dict[str, str], list[Problem]]:
             message = (
                 f"{quoted(stem)} can't be a preset's id. Rename the file: up to 64 ASCII letters, digits, "
                 "`_` and `-`, starting with a letter or a digit."
-            ) + f" The shared files are {MODELS}.yaml and {TOOLS}.yaml." * stem.startswith("_")
+            ) + (f" The shared files are {MODELS}.yaml and {TOOLS}.yaml." if stem.startswith("_") else "")
         problems = Problems(name)
         problems.add((1, 1), "invalid-value", message)
         found += problems.found

@@ -105,7 +105,7 @@ def shared_models(root: Node | None, source: bytes | OSError, reading: Problems)
             if fallback not in models.entries:
                 advice = reading.suggest(fallback, models.entries.keys() - {name})
                 entry.problems.add(place, "unknown-model", f"There is no entry {quoted(fallback)}.{advice}")
-                # Counted with the file's too, which bounds the search for nearest names.
+                # These count toward the file's problems too, which bounds the search for suggestions.
                 reading.found.append(entry.problems.found[-1])
                 break
             if fallback in chain:

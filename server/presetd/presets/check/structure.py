@@ -112,12 +112,14 @@ def _wrong(error: ValidationError, node: Node, problems: Problems) -> str:
     types = [leaf.validator_value for leaf in leaves if leaf.validator == "type"]
     choices = [str(each) for leaf in leaves if leaf.validator == "enum" for each in leaf.validator_value]
     expected = [_TYPES[name] for name in types if name in _TYPES] + [quoted(each) for each in choices]
-    wanted = ", ".join(expected[:-1]) + " or " * (len(expected) > 1) + "".join(expected[-1:])
+    wanted = ", ".join(expected[:-1]) + (" or " if len(expected) > 1 else "") + "".join(expected[-1:])
     collections: dict[type, str] = {dict: "a mapping", list: "a list"}
     got = collections.get(type(node.value)) or quoted(node.text or "")
     message = f"{subject} must be {wanted}, not {got}."
     if node.text is None:
-        return message + " Put text that holds `: ` or starts with a bracket in quotes." * ("string" in types)
+        return message + (
+            " Put text that holds `: ` or starts with a bracket in quotes." if "string" in types else ""
+        )
     if "array" in types:
         return f"{message} Write it as [{quoted(node.text)[1:-1]}], or one item a line after `- `."
     if "integer" in types and THOUSANDS.fullmatch(node.text):

@@ -17,7 +17,7 @@ LINE_BREAK = re.compile(r"\r\n?|\n")
 
 # What to do, by a part of the parser's own message.
 _ADVICE = {
-    "mapping values are not allowed": "Put text that holds `: ` in quotes, or mend this line's indentation.",
+    "mapping values are not allowed": "Put text that holds `: ` in quotes, or fix this line's indentation.",
     "expected ':'": "Write `key: value`, with a space after the colon, or indent text that goes on.",
     "quoted scalar": "Close the quote, and put text that holds a backslash in single quotes.",
     "flow": "Close the bracket. Inside brackets, put text that holds `${…}`, `{…}` or a comma in quotes.",

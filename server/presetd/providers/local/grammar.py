@@ -5,7 +5,7 @@ from typing import Any
 
 from presetd.domain.messages import ToolSchema
 
-# Left free, a small model can write white space for ever. `lenient` passes over the keywords that the
+# Left free, a small model can write white space for ever. `lenient` skips the keywords that the
 # engine can't enforce; the caller validates those.
 _OPTIONS = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 # The engine guesses which token ends a grammar, and for some models runs on to the token limit.

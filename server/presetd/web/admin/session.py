@@ -75,7 +75,7 @@ def _origin_of(request: Request) -> str:
 
 
 def _cookie(origin: str, token: str, seconds: int) -> dict[str, str]:
-    flags = "Path=/; HttpOnly; SameSite=Strict" + "; Secure" * origin.startswith("https://")
+    flags = "Path=/; HttpOnly; SameSite=Strict" + ("; Secure" if origin.startswith("https://") else "")
     return {"set-cookie": f"{cookie_name(origin)}={token}; Max-Age={seconds}; {flags}"}
 
 

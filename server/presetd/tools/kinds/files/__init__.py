@@ -125,7 +125,7 @@ class Files(ToolEntry, tag_field="use", tag="files", frozen=True, kw_only=True):
             except OSError as error:  # its own text would show where the root is
                 raise ToolError(f"{arguments.get('path', '.')}: {error.strerror}.") from None
 
-        # A stray argument is refused: `append: true`, passed over, would replace the file.
+        # A stray argument is refused: ignoring `append: true` would replace the file.
         schema = {"type": "object", "properties": properties, "required": required}
         return Tool(
             name, description, schema | {"additionalProperties": False}, run, self.default_effect(name)

@@ -34,7 +34,7 @@ class Folder:
         with os.scandir(self._inside(path)) as entries:
             found = [Path(entry) for entry in islice(entries, MAX_LISTED + 1)]
         lines = [
-            self._shown(item) + "/" * item.is_dir()
+            self._shown(item) + ("/" if item.is_dir() else "")
             for item in sorted(found[:MAX_LISTED])
             if self._holds(item)
         ]
@@ -154,7 +154,7 @@ class Folder:
                 continue
             name = self._shown(path)
             if query in _folded(path.name):
-                yield name + "/" * path.is_dir()
+                yield name + ("/" if path.is_dir() else "")
             if not path.is_file():
                 continue
             try:

@@ -82,7 +82,7 @@ class Child:
                 limit=1024 * 1024,
             )
         except OSError as error:
-            advice = " Put its arguments in `args`." * (" " in address.command)
+            advice = " Put its arguments in `args`." if " " in address.command else ""
             raise ToolError(f"`{address.command}` can't be started: {error.strerror}.{advice}") from None
 
     async def _read(self, server: Process, session: MemoryObjectSendStream[SessionMessage]) -> None:

@@ -106,7 +106,7 @@ def request_of(
         rest = {name: value for name, value in arguments.items() if name not in operation.parameters}
         if rest or operation.body.required:
             headers["Content-Type"], data = _encoded(operation.body, _content(operation.body, rest))
-    return target + f"?{full_query}" * bool(full_query), headers, data
+    return target + (f"?{full_query}" if full_query else ""), headers, data
 
 
 def _filled(template: str, values: dict[str, str]) -> str:
@@ -156,7 +156,7 @@ def _multipart(fields: dict[str, Any]) -> tuple[str, bytes]:
     boundary = secrets.token_hex(16)
     parts = [
         f'--{boundary}\r\nContent-Disposition: form-data; name="{quote(name, safe="[]$ ")}"\r\n'
-        + "Content-Type: application/json\r\n" * isinstance(each, dict | list)
+        + ("Content-Type: application/json\r\n" if isinstance(each, dict | list) else "")
         + f"\r\n{url.as_text(each)}\r\n"
         for name, value in fields.items()
         for each in (value if isinstance(value, list) else [value])

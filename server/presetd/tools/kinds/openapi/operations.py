@@ -115,7 +115,7 @@ class Operations:
         for parameter, described, needed in declared:
             argument = _argument(parameter.name, parameter.place, {*parameters, *schema["properties"]})
             parameters[argument], properties[argument] = parameter, described
-            required += [argument] * needed
+            required += [argument] if needed else []
         schema["properties"] = properties | schema["properties"]
         if required := required + (body.needs if body and body.required else []):
             schema["required"] = required
@@ -128,7 +128,7 @@ class Operations:
         texts = texts if any(texts) else [clean(item.get("summary")) or f"{method.upper()} {path}"]
         if body and body.fields and body.needs and not body.required:
             texts.append(f"The body is optional. To send one, give {', '.join(body.needs)}.")
-        texts.append("Deprecated." * (raw.get("deprecated") is True))
+        texts.append("Deprecated." if raw.get("deprecated") is True else "")
         servers = raw.get("servers") or item.get("servers") or self._document.root.get("servers")
         return Operation(
             name=name,
