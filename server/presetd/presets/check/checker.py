@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from presetd.errors import Refusal
-from presetd.presets.cases import CaseFile, check_cases
+from presetd.presets.check.cases import CaseFile, check_cases
 from presetd.presets.check.linking import Linker, Sources, revision_of
 from presetd.presets.check.shared import Shared, contained, shared_models, shared_tools
 from presetd.presets.preset import Preset

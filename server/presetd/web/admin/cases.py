@@ -10,8 +10,8 @@ from presetd.editing.saving import save
 from presetd.errors import Refusal
 from presetd.inspection.cases.bench import open_bench
 from presetd.inspection.cases.recording import Recording, addition, record
-from presetd.presets.cases import CaseFile, check_cases
 from presetd.presets.catalogue import no_such_preset
+from presetd.presets.check.cases import CaseFile, check_cases
 from presetd.presets.check.checker import tested_id
 from presetd.presets.folder import Snapshot
 from presetd.presets.problems import errors, printable, quoted
