@@ -148,9 +148,9 @@ def test_a_missing_path_is_a_usage_error(arguments):
     assert "nope" in result.stderr
 
 
-def test_a_file_that_is_no_preset_is_said_to_be_passed_over():
+def test_a_file_that_is_no_preset_is_said_to_be_skipped():
     Path("notes.txt").write_text("[")
-    assert "notes.txt is passed over" in check("notes.txt").stderr
+    assert "notes.txt is skipped" in check("notes.txt").stderr
 
 
 def test_a_key_in_clear_is_not_printed_for_any_problem_of_its_line(folder):
@@ -182,5 +182,5 @@ def test_a_python_tool_is_not_imported(folder):
 
 def test_a_folder_without_presets_is_named_and_fails_when_strict():
     assert (check(".").exit_code, check("--strict", ".").exit_code) == (0, 1)
-    assert "subfolders are passed over" in check(".").stderr
+    assert "subfolders are skipped" in check(".").stderr
     assert check("--strict", "presets/_models.yaml").exit_code == 0

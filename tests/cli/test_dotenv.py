@@ -25,14 +25,14 @@ def test_the_last_line_wins_as_typed_and_the_environment_over_it(explain):
     assert model(explain(dotenv, WHICH="outer")) == "outer"
 
 
-def test_a_folder_of_that_name_is_passed_over(site, explain):
+def test_a_folder_of_that_name_is_skipped(site, explain):
     (site.root / ".env").mkdir()
     assert model(explain(None)) == "unset"
 
 
 def test_a_line_that_is_no_setting_is_named_and_the_others_hold(explain):
     done = explain(b"A=1\r\n\r\n\r\nKEY sk-1\r\nWHICH=m\r\n")
-    assert done.stderr == ".env:4: This is passed over. Write NAME=VALUE, and close each quote.\n"
+    assert done.stderr == ".env:4: This is skipped. Write NAME=VALUE, and close each quote.\n"
     assert model(done) == "m"
 
 

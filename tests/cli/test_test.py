@@ -70,7 +70,7 @@ def test_the_starters_pass_with_no_key_no_model_and_no_database(site, tmp_path_f
         (
             [FILES, {"type": "python", "function": "gone.py:gone_tool"}],
             [WRITE],
-        ),  # each run loads the tools anew
+        ),  # each run loads the tools again
     ],
 )
 def test_no_write_really_runs(site, play, tools, replies):

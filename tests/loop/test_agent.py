@@ -109,11 +109,11 @@ def test_a_broken_edit_keeps_the_last_good_revision_and_a_broken_start_is_a_503(
 
     assert "broken.yaml:2:1" in refused(server.send_chat("Hi", "broken"), 503)["message"]
     site.write("agent.yaml", "systemPrompt: [")
-    site.preset("broken", systemPrompt="Mended.")
+    site.preset("broken", systemPrompt="Fixed.")
     server.reload()
     kept = server.chat("Hi")
     assert (kept["text"], kept["revision"]) == ("One.", first["revision"])
-    assert server.chat("Hi", "broken")["text"] == "Mended."
+    assert server.chat("Hi", "broken")["text"] == "Fixed."
 
     (site.folder / "agent.yaml").unlink()
     server.reload()

@@ -131,7 +131,7 @@ async def test_a_file_broken_at_the_start_is_a_503_and_stops_no_other(folder):
     assert catalogue.get("bad").spec.title == "x"
 
 
-async def test_an_editors_files_and_subfolders_are_passed_over(folder):
+async def test_an_editors_files_and_subfolders_are_skipped(folder):
     (folder / ".#clerk.yaml").symlink_to("someone@host.123")
     (folder / ".clerk.yaml.swp").write_bytes(b"\x00\xff")
     (folder / "#clerk.yaml#").write_text("[")
@@ -140,7 +140,7 @@ async def test_an_editors_files_and_subfolders_are_passed_over(folder):
     assert (titles(catalogue), catalogue.problems()) == ({"clerk": "one"}, [])
 
 
-def test_a_file_that_vanishes_once_listed_is_passed_over(folder):
+def test_a_file_that_vanishes_once_listed_is_skipped(folder):
     (folder / "4913.yaml").touch()
 
     def vanishing(name):

@@ -101,7 +101,7 @@ async def test_parallel_calls_keep_their_order(chat):
     assert [(one.name, one.arguments) for one in reply.message.calls] == [("f", '{"a": 1}'), ("g", "{}")]
 
 
-async def test_chunks_that_hold_nothing_are_passed_over_and_usage_is_kept(chat):
+async def test_chunks_that_hold_nothing_are_skipped_and_usage_is_kept(chat):
     step = stream(
         frame(choices=[], usage=COUNTS),
         frame(choices=[{"index": 0}], usage=None, error=None),

@@ -141,11 +141,11 @@ async def test_a_killed_worker_cuts_the_generation_and_is_replaced(scripted, tmp
 async def test_a_model_that_cannot_be_loaded_is_not_tried_again(scripted, tmp_path):
     first = Local("./model", tmp_path)
     await first.provider.loading()
-    mended = scripted(["O", "k"])
-    assert mended.provider.loading() is None
-    failure = await mended.failure()
+    fixed = scripted(["O", "k"])
+    assert fixed.provider.loading() is None
+    failure = await fixed.failure()
     assert failure.fault == "unavailable"
-    assert str(failure) == mended.provider.failure()
+    assert str(failure) == fixed.provider.failure()
     assert str(failure) == f"{tmp_path / 'model'} can't be loaded. There is no such folder."
 
 

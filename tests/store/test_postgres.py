@@ -40,8 +40,8 @@ async def test_a_lapsed_lease_frees_its_runs_and_fences_its_writes(store, connec
         with pytest.raises(LeaseLost):
             await store.append(Commit(SESSION, 2, b"late", worker=run.worker))
         assert not await store.confirm(run.worker)
-    await store.append(Commit(SESSION, 2, b"anew", worker=store.worker))
-    assert await store.read(SESSION.id) == [b"first", b"anew"]
+    await store.append(Commit(SESSION, 2, b"again", worker=store.worker))
+    assert await store.read(SESSION.id) == [b"first", b"again"]
 
 
 async def test_a_server_that_stalls_in_a_transaction_holds_up_no_takeover(store, connect, database):

@@ -1,4 +1,4 @@
-"""The wire between a client and a server on loopback, which a test can cut and mend."""
+"""The wire between a client and a server on loopback, which a test can cut and restore."""
 
 import asyncio
 from contextlib import suppress
@@ -26,7 +26,7 @@ class Relay:
 
         self._server.on_loop(drop())
 
-    def mend(self):
+    def restore(self):
         self._whole = True
 
     async def _connect(self, reader, writer):

@@ -113,7 +113,7 @@ async def test_a_models_own_active_list_is_dropped(lazy):
     assert "_activeTools" not in repr(lazy.box.get(REGISTRY).schema)
 
 
-async def test_an_active_tool_that_the_preset_lost_is_passed_over(lazy):
+async def test_an_active_tool_that_the_preset_lost_is_skipped(lazy):
     lazy.active = ("gone",)
     assert (await act(lazy, "activate", "send"))["active"] == ["send"]
     assert lazy.offered() == ["send", REGISTRY, "current_time"]

@@ -103,17 +103,17 @@ def test_what_cannot_be_saved_is_said_before_a_name_is_asked_for(ui, server):
     expect(page.get_by_role("dialog").get_by_label("Name")).to_have_count(0)
 
 
-def test_a_broken_test_file_is_shown_and_mended(ui, site, server):
+def test_a_broken_test_file_is_shown_and_fixed(ui, site, server):
     site.write("clerk.test.yaml", "- name: starts afresh\n  mesages: [/new]\n")
     page = ui.open(server, "presets/clerk?view=tests")
     expect(page.locator(".cases")).to_contain_text("Did you mean messages?")
-    mended = "- name: starts afresh\n  messages: [/new]\n  expect: {contains: [stale]}\n"
-    page.get_by_label("clerk.test.yaml").fill(mended)
+    fixed = "- name: starts afresh\n  messages: [/new]\n  expect: {contains: [stale]}\n"
+    page.get_by_label("clerk.test.yaml").fill(fixed)
     page.get_by_role("button", name="Run 1 case").click()
     expect(page.locator(".case-failure")).to_contain_text("Started a fresh context.")
     page.get_by_role("button", name="Save the cases").click()
     expect(page.get_by_text("Saved clerk.test.yaml.")).to_be_visible()
-    assert (site.folder / "clerk.test.yaml").read_text() == mended
+    assert (site.folder / "clerk.test.yaml").read_text() == fixed
     looks_right(ui)
 
 

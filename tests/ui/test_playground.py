@@ -111,7 +111,7 @@ def test_it_reconnects_with_no_text_lost_and_meanwhile_only_the_chevron_works(si
     button(pill, "Goal details").click()
     expect(pill.get_by_role("definition").first).to_have_text("count")
     gate.set()
-    relay.mend()
+    relay.restore()
 
     expect(page.locator(".markdown")).to_have_text("One two three")
     expect(pill.get_by_role("button")).to_have_count(4)

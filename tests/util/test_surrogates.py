@@ -14,6 +14,6 @@ def test_only_lone_halves_are_replaced(text):
     sent = json.dumps(text)
     wanted, lone = re.subn("[\ud800-\udfff]", "\ufffd", json.loads(sent))
 
-    mended = without_lone_surrogates(sent)
+    fixed = without_lone_surrogates(sent)
 
-    assert (json.loads(mended), mended != sent) == (wanted, lone > 0)
+    assert (json.loads(fixed), fixed != sent) == (wanted, lone > 0)

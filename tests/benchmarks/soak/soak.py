@@ -87,7 +87,7 @@ class Soak:
                     name = f"session-{number + 1}"
 
     def _edit(self, number):
-        """A new revision, or a broken file. That one is mended before a start, as it would answer 503."""
+        """A new revision, or a broken file. That one is fixed before a start, as it would answer 503."""
         random = Random(f"{self.seed} edit {number}")
         name, broken = random.choice(list(PRESETS)), random.random() < 0.2 and self._up.is_set()
         self.world.faults["broken edit" if broken else "edit"] += 1

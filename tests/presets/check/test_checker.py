@@ -18,7 +18,7 @@ def named(*names):
     return check({"_models.yml": MODELS.encode(), **dict.fromkeys(names, b"")}, SITE)
 
 
-def test_the_id_is_the_stem_and_other_files_are_passed_over():
+def test_the_id_is_the_stem_and_other_files_are_skipped():
     found = named("a.yaml", "B-2_x.yml", "c.YAML", "a.test.yaml", ".#a.yaml", "a.yaml~", "notes.txt")
     assert (list(found.presets), found.problems) == (["B-2_x", "a", "c"], [])
 

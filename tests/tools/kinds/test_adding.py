@@ -27,7 +27,7 @@ def test_one_file_gives_a_kind_of_tool(site, provider):
     assert server.chat("Note the weather.")["text"] == "Noted."
     assert (site.folder / "journal.txt").read_text() == "Rain.\n"
     assert server.wait_for_output("broken.yaml.*fileName")
-    assert "journal" in [kind["name"] for kind in ok(server.get("/admin/api/vocabulary"))["tools"]]
+    assert "journal" in [kind["name"] for kind in ok(server.get("/admin/api/schema"))["tools"]]
     for generator in (["presetd.presets.schema", "."], ["presetd.presets.reference", ".", "reference.md"]):
         subprocess.run([sys.executable, "-m", *generator], cwd=site.root, check=True, timeout=60)
     assert "### `type: journal`" in (site.root / "reference.md").read_text()

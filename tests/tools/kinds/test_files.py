@@ -59,7 +59,7 @@ async def test_no_path_leaves_the_root(bench, outside, name, more):
     assert {file.name: file.read_text() for file in outside.iterdir()} == {"private.txt": "hush"}
 
 
-async def test_listing_and_searching_pass_over_links_that_lead_out(bench, outside):
+async def test_listing_and_searching_skip_links_that_lead_out(bench, outside):
     assert await bench.call("list_files") == "loop"
     for query in ("hush", "private", "to_"):
         assert await bench.call("search_files", {"query": query}) == "Nothing matches."

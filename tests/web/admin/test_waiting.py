@@ -43,7 +43,7 @@ def test_an_ended_run_with_an_unknown_call_counts_as_waiting_and_explains_the_ne
     ]
 
 
-def test_a_call_that_waits_anew_is_not_decided_by_someone_who_saw_the_earlier_wait(site, provider, ledger):
+def test_a_call_that_waits_again_is_not_decided_by_someone_who_saw_the_earlier_wait(site, provider, ledger):
     server = site.serve(**clerk.spec(ledger))
     ledger.fail("store", 500, 500)
     provider.script(call("store"))
