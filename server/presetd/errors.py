@@ -72,6 +72,10 @@ class ToolError(Exception):
     """A call that is known to have failed. The message is the result that the model reads."""
 
 
+class ModelError(Exception):
+    """A handler asked a model, and no whole answer came. The message says why."""
+
+
 class TooLarge(Exception):
     """A source of tools is past a limit, which the message names."""
 

@@ -134,7 +134,7 @@ def test_a_bad_call_runs_nothing_and_the_model_is_told_why(site, provider, name,
     assert not list((site.root / "work").iterdir())
 
 
-@pytest.mark.parametrize("reply", [say("", finish="tool_calls"), say("", reasoning="Hm."), say(" \n")])
+@pytest.mark.parametrize("reply", [say(""), say("", reasoning="Hm."), say(" \n")])
 def test_a_reply_with_nothing_in_it_fails_and_the_session_goes_on(site, provider, reply):
     server = site.serve()
     provider.script(reply, say("Hello."))

@@ -18,6 +18,7 @@ class CallContext(Struct, frozen=True):
     session_started_at: float = float("inf")
     run_id: str = ""
     fixed: Mapping[str, Any] = {}  # the arguments that the server has set; None for one that it only hides
+    handler_context: Any = None  # for a handler's tool, its `presetd.api.Context`
     blank: Callable[[str], str] = str  # takes secrets out, for a tool that cuts its own text into parts
 
 
@@ -38,4 +39,5 @@ class Tool(Struct, frozen=True):
     hidden: tuple[str, ...] = ()  # names that the tool sets itself, so a model's own are dropped
     nested: dict[str, Any] = {}  # schemas of the names inside an argument, for which it obeys `fixed` too
     defaults: dict[str, Any] = {}  # as JSON, where leaving an argument out is known to mean that value
+    handler: str = ""  # the Python handler whose method it is
     instructions: str = ""  # from its server, for the system prompt while the tool is loaded

@@ -22,6 +22,8 @@ StopReason = Literal[
     "check_failed",
     "check_unverified",
     "invalid_output",
+    "handler",
+    "handler_error",
     "incomplete_generation",
     "provider_error",
     "context_overflow",

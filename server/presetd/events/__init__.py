@@ -4,10 +4,30 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from presetd.domain.messages import AssistantMessage, Channel, Message, Seen, ToolCall, ToolChoice, Usage
+from presetd.domain.messages import (
+    AssistantMessage,
+    Channel,
+    Finish,
+    Message,
+    Seen,
+    ToolCall,
+    ToolChoice,
+    Usage,
+)
 from presetd.domain.views import CallStatus, Decision, Error, Retry, State, Status, StopReason
 from presetd.errors import Activity
 
+Hook = Literal[
+    "on_message",
+    "before_request",
+    "after_reply",
+    "before_tool",
+    "after_tool",
+    "after_round",
+    "on_end",
+    "command",
+]
+Verdict = Literal["pass", "replace", "amend", "continue", "deny", "approval", "approver", "stop", "error"]
 WaitReason = Literal["approval", "outcome_unknown"]
 
 
@@ -32,7 +52,8 @@ class RunStarted(_Event, frozen=True, kw_only=True):
     stream: bool = False
     instructions: str = ""  # the caller's system messages
     stateless: bool = False  # the caller has no session to come back to
-    plain: bool = False  # no tools, handlers or commands
+    plain: bool = False  # no tools, commands or hooks but `on_message` and `before_request`
+    on_end: bool = False  # a handler is to be told of its end
     structured: bool = False  # its answer is JSON that fits the preset's `outputSchema`
     draft: bool = False  # its revision is text that was never saved
     retries: str | None = None  # the failed run that this one takes up
@@ -81,6 +102,7 @@ class Preloaded(_Event, frozen=True):
 
 class RoundStarted(_Event, frozen=True):
     tool_choice: ToolChoice = "auto"
+    instructions: str = ""  # what handlers add to the system prompt
 
 
 class Shown(_Event, frozen=True):
@@ -116,6 +138,7 @@ class Replied(_Event, frozen=True):
     tokens: int  # input plus output, estimated where the provider reports no usage
     unforced: bool = False  # the model refuses `required`, so it was sent `auto`
     meant: tuple[ToolCall, ...] = ()  # where a call stands for another, as `call_tool` does: that one
+    finish: Finish = "stop"
 
 
 class Consulted(_Event, frozen=True):
@@ -165,6 +188,15 @@ class Reserved(_Event, frozen=True):
 class CallStarted(_Event, frozen=True):
     call: str
     repeatable: bool  # false for a `write`
+
+
+class CallReturned(_Event, frozen=True):
+    """The call's outcome, which nobody is given until the `after_tool` hooks have seen it."""
+
+    call: str
+    status: CallStatus
+    result: str
+    seen: Seen | None = None
 
 
 class CallFinished(_Event, frozen=True):
@@ -225,6 +257,40 @@ class Remembered(_Event, frozen=True):
     value: Any
 
 
+class HookRan(_Event, frozen=True):
+    """What one handler's hook decided. `text` is the verdict's: a replacement, a reason or a message.
+
+    Replaced arguments are JSON. The replacement of a user's text is stored only as that message.
+    """
+
+    handler: str
+    hook: Hook
+    subject: str = ""  # the call's id, the round's number or the command's name
+    verdict: Verdict = "pass"
+    text: str = ""
+    tool_choice: ToolChoice | None = None
+    reason: StopReason = "handler"  # of a stop
+    seconds: float = 0.0
+
+
+class HandlerStateChanged(_Event, frozen=True):
+    """By key, so that a command and a run under way don't undo each other's changes."""
+
+    handler: str
+    changed: dict[str, Any] = {}
+    removed: tuple[str, ...] = ()
+
+
+class EndHooksTaken(_Event, frozen=True):
+    """The process that was running the `on_end` hooks has died, and this one goes on with them."""
+
+    worker: str
+
+
+class EndHooksDone(_Event, frozen=True):
+    pass
+
+
 class RunWaiting(_Event, frozen=True):
     reason: WaitReason
     calls: tuple[str, ...]
@@ -265,6 +331,7 @@ Event = (
     | InputRefused
     | Reserved
     | CallStarted
+    | CallReturned
     | CallFinished
     | Decided
     | ResultsGiven
@@ -275,6 +342,10 @@ Event = (
     | DeadlineExtended
     | StateChanged
     | Remembered
+    | HookRan
+    | HandlerStateChanged
+    | EndHooksTaken
+    | EndHooksDone
     | RunWaiting
     | RunResumed
     | RunEnded

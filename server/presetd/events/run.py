@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from presetd import events as e
-from presetd.domain.messages import AssistantMessage, ToolCall, ToolChoice, Usage, UserMessage
+from presetd.domain.messages import AssistantMessage, Finish, ToolCall, ToolChoice, Usage, UserMessage
 from presetd.domain.views import Call, CallDecision, CallStatus, Need, Retry, Run, Status, StopReason, Wait
 from presetd.errors import Activity
 
@@ -65,9 +65,11 @@ class RunState:
         self.phase: Phase = "ready"
         self.rounds = 0
         self.tool_choice: ToolChoice = "auto"
+        self.instructions = ""  # what handlers have added for this round
         self.offered_tools: tuple[str, ...] = ()  # those that were active when the round started
         self.activity: Activity | None = None  # of the generation under way
         self.reply = AssistantMessage()
+        self.finish: Finish = "stop"
         self.meant: list[ToolCall] = []  # the reply's calls, as they are made
         self.consulted: e.Consulted | None = None
         self.overflow: e.Overflowed | None = None  # of this round
@@ -78,6 +80,14 @@ class RunState:
         self.awaited: set[str] = set()  # the calls that a decision is open for
         self.approved: set[str] = set()
         self.results_for_model: dict[str, str] = {}  # by call, where the model reads more than its result
+
+        self.returned: dict[str, e.CallReturned] = {}  # the outcomes that wait for `after_tool`
+        self.asked_arguments: dict[str, Any] = {}  # the model's, of the calls whose arguments were replaced
+
+        self.verdicts: dict[tuple[e.Hook, str], dict[str, e.HookRan]] = {}  # by subject, then by handler
+        self.message_dropped = False  # `on_message` kept it from being stored
+        self.end_hooks_due = False  # the run has ended, and not every `on_end` has run
+        self.end_hooks_taken: list[e.EndHooksTaken] = []
 
         self.shown = 0  # characters, of both channels
         self.round_shown = False
@@ -91,7 +101,7 @@ class RunState:
                 self._show(event)
             case e.RoundStarted():
                 self.phase, self.tool_choice = "generating", event.tool_choice
-                self.rounds += 1
+                self.rounds, self.instructions = self.rounds + 1, event.instructions
                 self.offered_tools = self.state.active_tools
                 self.round_shown, self.consulted = False, None
                 self.shown_before_round = self.shown
@@ -107,7 +117,7 @@ class RunState:
                 self._reply(event)
             case e.RunEnded():
                 self.status, self.stop_reason = event.status, event.stop_reason
-                self.ended, self.stopped_at = event, at
+                self.ended, self.stopped_at, self.end_hooks_due = event, at, self.started.on_end
                 self.awaited = {call.id for call in self.calls.values() if call.status == "unknown"}
                 self._settle(None, "stopped", "none")
             case e.Reserved():
@@ -158,6 +168,39 @@ class RunState:
                 self.status, self.stop_reason, self.worker = "running", None, event.worker
                 self.epoch += 1
                 self.crashes += event.crashed
+            case e.HookRan():
+                self._take_verdict(event)
+            case e.CallReturned():
+                self.returned[event.call] = event
+            case e.EndHooksTaken():
+                self.end_hooks_taken.append(event)
+            case e.EndHooksDone():
+                self.end_hooks_due = False
+
+    def _take_verdict(self, ran: e.HookRan) -> None:
+        self.verdicts.setdefault((ran.hook, ran.subject), {})[ran.handler] = ran
+        self.consulted = None  # an answer that this hook got is not the next one's
+        match ran.hook, ran.verdict:
+            case "on_message" | "command", "stop" | "error":
+                self.message_dropped = True
+            case "after_reply", "replace":
+                # A provider's payload holds the old text. Only calls need it.
+                payload = self.reply.payload if self.reply.calls else None
+                self.reply = replace(self.reply, text=ran.text, payload=payload)
+            case "before_tool", "replace":
+                call = self.calls[ran.subject]
+                self.asked_arguments.setdefault(call.id, call.arguments)
+                self.calls[call.id] = replace(call, arguments=_parsed(ran.text))
+                self.meant = [replace(c, arguments=ran.text) if c.id == call.id else c for c in self.meant]
+                self.approved.discard(call.id)  # nobody has approved these arguments
+            case "after_tool", "replace":
+                returned = self.returned[ran.subject]
+                # A file that the model saw only in altered form must not count as read.
+                seen = returned.seen if returned.seen and returned.seen.written else None
+                self.returned[ran.subject] = replace(returned, result=ran.text, seen=seen)
+
+    def verdicts_of(self, hook: e.Hook, subject: object) -> list[e.HookRan]:
+        return list(self.verdicts.get((hook, str(subject)), {}).values())
 
     def _show(self, event: e.Shown) -> None:
         self.shown, self.round_shown = event.end, True
@@ -167,7 +210,7 @@ class RunState:
             self.answer.append(event.text)
 
     def _reply(self, event: e.Replied) -> None:
-        self.reply, self.consulted = event.message, None
+        self.reply, self.finish, self.consulted = event.message, event.finish, None
         self.phase = "calling" if event.message.calls else "checking"
         self.usage += event.usage
         meant = {call.id: call for call in event.meant}
@@ -179,6 +222,7 @@ class RunState:
 
     def _finish(self, event: e.CallFinished) -> None:
         self.calls[event.call] = replace(self.calls[event.call], status=event.status, result=event.result)
+        self.returned.pop(event.call, None)
         if event.for_model:
             self.results_for_model[event.call] = event.for_model
         if event.status not in ("pending", "unknown"):

@@ -1,6 +1,7 @@
 """A session, as its events add up."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from presetd import events as e
 from presetd.domain.messages import AssistantMessage, Attachment, Message, Seen, ToolMessage, UserMessage
@@ -24,6 +25,7 @@ class SessionState:
         self.refused: e.FilesRefused | e.InputRefused | None = None
         self.untold: list[UserMessage] = []
         self.state = State()
+        self.handler_states: dict[str, dict[str, Any]] = {}
         self.variables: dict[str, str] = {}
         self.call_ids: set[str] = set()
         self.unknown_calls: dict[str, Call] = {}  # by id
@@ -45,6 +47,7 @@ class SessionState:
                 self.variables = event.variables
             return
         run = self.runs[entry.run]
+        reply = run.reply
         run.apply(entry.at, event)
         if self.refused and isinstance(event, e.MessageAdded | e.RoundStarted):
             self._leave_out_refused()
@@ -93,6 +96,28 @@ class SessionState:
                 self.seen = []
                 self.history, self.untold, self.asked = [], [], []
                 self.compacted, self.measured = 0, (0, 0)
+            case e.HandlerStateChanged():
+                state = self.handler_states.get(event.handler, {}) | event.changed
+                self.handler_states[event.handler] = {
+                    k: v for k, v in state.items() if k not in event.removed
+                }
+            case e.HookRan(hook="after_reply") if self.history and self.history[-1] is reply:
+                self._revise_reply(run, event.verdict)
+
+    def _revise_reply(self, run: RunState, verdict: e.Verdict) -> None:
+        """The history has a reply as it was replaced, and lacks an answer that was never let through."""
+        if verdict == "replace":
+            self.history.pop()
+            self._add(run.reply)
+        elif verdict in ("stop", "error") and not run.round_shown and not run.reply.calls:
+            self.history.pop()
+
+    def attempts(self, run: RunState) -> list[RunState]:
+        """The failed runs that this one takes up, oldest first, and then itself."""
+        runs = [run]
+        while earlier := runs[0].started.retries:
+            runs.insert(0, self.runs[earlier])
+        return runs
 
     def is_latest(self, run_id: str) -> bool:
         """Whether nothing has followed that run but commands that changed nothing."""

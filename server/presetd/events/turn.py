@@ -39,11 +39,7 @@ class Turn:
         return self.session.state
 
     def attempts(self) -> list[RunState]:
-        """The failed runs that this one takes up, oldest first, and then itself."""
-        runs = [self.run]
-        while earlier := runs[0].started.retries:
-            runs.insert(0, self.session.runs[earlier])
-        return runs
+        return self.session.attempts(self.run)
 
     def all_calls(self) -> list[Call]:
         return [call for run in self.attempts() for call in run.calls.values()]

@@ -1,14 +1,16 @@
 """The handlers that a preset can list."""
 
-from presetd.contracts.handler import Handler
+from presetd.contracts.handler import HandlerEntry
 from presetd.handlers.agent_mode import AgentMode
 from presetd.handlers.compaction import Compaction
 from presetd.handlers.finish_check import FinishCheck
 from presetd.handlers.goal import GoalHandler
+from presetd.handlers.python import PythonHandler
 
-HANDLERS: dict[str, type[Handler]] = {
+HANDLERS: dict[str, type[HandlerEntry]] = {
     "agent_mode": AgentMode,
     "goal": GoalHandler,
     "finish_check": FinishCheck,
     "compaction": Compaction,
+    "python": PythonHandler,
 }

@@ -1,24 +1,38 @@
-"""The Handler Protocol with every hook doing nothing, so that a handler writes only its own."""
+"""What every item of a preset's `handlers` derives from."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
+from presetd.api import Context, Handler
 from presetd.config.settings import Finding, Settings
-from presetd.contracts.handler import Consult, GoOn, Room, Stop
-from presetd.domain.messages import AssistantMessage, ToolChoice, ToolSchema
-from presetd.events import Consulted, Replied, RunEnded
+from presetd.contracts.handler import Consult, Room
+from presetd.domain.messages import ToolSchema
+from presetd.domain.views import StopReason
 from presetd.events.turn import Turn
+from presetd.handlers.bound import commands_of, tools_of
 
 NO_ARGUMENTS = {"type": "object", "properties": {}}
 
 
-class BaseHandler(Settings, frozen=True):
+class BaseHandler(Settings, Handler, frozen=True):
+    """A built-in handler is its settings, with the hooks of `presetd.api`.
+
+    They await nothing but `ctx.ask`, so the loop runs them inside its own commits, at no extra cost.
+    """
+
     aliases: ClassVar[tuple[str, ...]] = ()
     decides_repetition: ClassVar[bool] = False
-    holds_text: ClassVar[bool] = False
+    may_repeat: ClassVar[bool] = False
     needs_window: ClassVar[bool] = False
     tools: ClassVar[tuple[ToolSchema, ...]] = ()
     commands: ClassVar[dict[str, tuple[str, ...]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls.commands = {name: command.words for name, command in commands_of(cls).items()}
+        cls.tools = tuple(
+            ToolSchema(name, tool.description, tool.options.parameters or NO_ARGUMENTS)
+            for name, tool in tools_of(cls).items()
+        )
 
     def findings(self, tools: list[str]) -> Iterator[Finding]:
         return iter(())
@@ -26,23 +40,14 @@ class BaseHandler(Settings, frozen=True):
     def with_tool_names(self, legal: Mapping[str, str]) -> Self:
         return self
 
-    def command(self, turn: Turn, text: str) -> str | None:
-        raise NotImplementedError("a handler with commands answers them")
-
-    def answer(self, turn: Turn, tool: str, arguments: dict[str, Any]) -> str:
-        raise NotImplementedError("a handler with tools answers them")
-
-    def before(self, turn: Turn) -> ToolChoice | Consult | None:
-        return None
-
     def fit(self, turn: Turn, room: Room) -> Consult | None:
         return None
 
-    def recap(self, turn: Turn) -> str | None:
+    def recap(self, ctx: Context) -> str | None:
         return None
 
-    def observe(self, turn: Turn, event: Replied | Consulted | RunEnded) -> None:
+    def count_tokens(self, ctx: Context, tokens: int) -> None:
         return None
 
-    def after(self, turn: Turn, reply: AssistantMessage) -> GoOn | Stop | Consult | None:
+    def before_failure(self, ctx: Context, reason: StopReason) -> None:
         return None

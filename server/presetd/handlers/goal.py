@@ -1,19 +1,26 @@
 """Goal: one objective for a session, pursued across turns."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from presetd.contracts.handler import GoOn, Stop
-from presetd.domain.messages import AssistantMessage, ToolChoice, ToolSchema
-from presetd.domain.views import Goal, GoalStatus
-from presetd.errors import ToolError
-from presetd.events import Consulted, Replied, RunEnded
-from presetd.events.run import moment
-from presetd.events.turn import Turn
-from presetd.handlers.base import NO_ARGUMENTS, BaseHandler
+from presetd.api import (
+    Amend,
+    Context,
+    Continue,
+    Goal,
+    GoalStatus,
+    Reply,
+    Request,
+    Stop,
+    ToolError,
+    command,
+    tool,
+)
+from presetd.handlers.base import BaseHandler
 from presetd.util.tokens import short_count
 
 LONGEST_LINE = 200
@@ -42,40 +49,23 @@ _FOOTERS: dict[GoalStatus, str] = {
     "complete": "Goal achieved ({used})",
 }
 
-_TOOLS = (
-    ToolSchema(
-        "get_goal", "Read the session's goal: objective, status, tokens used and budget.", NO_ARGUMENTS
-    ),
-    ToolSchema(
-        "create_goal",
-        "Create the session's goal, only when the user or your instructions ask for one.",
-        {
-            "type": "object",
-            "properties": {
-                "objective": {"type": "string", "pattern": "\\S", "description": "What is to be achieved."},
-                "token_budget": {
-                    "type": "integer",
-                    "description": "The most tokens to spend, only if asked for.",
-                },
-            },
-            "required": ["objective"],
-        },
-    ),
-    ToolSchema(
-        "update_goal",
-        "Mark the goal complete, only when it is really achieved, "
-        "or blocked, only after the same obstacle in three goal turns in a row.",
-        {
-            "type": "object",
-            "properties": {
-                "status": {"type": "string", "enum": ["complete", "blocked"]},
-                "note": {"type": "string", "description": "What was achieved, or what is in the way."},
-            },
-            "required": ["status"],
-        },
-    ),
-)
-_TOOL_NAMES = {tool.name for tool in _TOOLS}
+_TOOL_NAMES = ("get_goal", "create_goal", "update_goal")
+_CREATE = {
+    "type": "object",
+    "properties": {
+        "objective": {"type": "string", "pattern": "\\S", "description": "What is to be achieved."},
+        "token_budget": {"type": "integer", "description": "The most tokens to spend, only if asked for."},
+    },
+    "required": ["objective"],
+}
+_UPDATE = {
+    "type": "object",
+    "properties": {
+        "status": {"type": "string", "enum": ["complete", "blocked"]},
+        "note": {"type": "string", "description": "What was achieved, or what is in the way."},
+    },
+    "required": ["status"],
+}
 
 
 class GoalHandler(BaseHandler, tag="goal", kw_only=True, frozen=True):
@@ -87,17 +77,16 @@ class GoalHandler(BaseHandler, tag="goal", kw_only=True, frozen=True):
 
     title: ClassVar[str] = "Goal"
     decides_repetition: ClassVar[bool] = True
-    commands: ClassVar[dict[str, tuple[str, ...]]] = {"goal": _ACTIONS}
-    tools: ClassVar[tuple[ToolSchema, ...]] = _TOOLS
 
-    def command(self, turn: Turn, text: str) -> str | None:
+    @command("goal", words=_ACTIONS)
+    async def goal(self, ctx: Context, text: str) -> str | Continue:
         action, rest = _action(text)
-        goal = turn.state.goal
+        goal = ctx.goal
         if action == "start":
             if goal or not rest:
                 return EXISTS if goal else "Give the objective: /goal start OBJECTIVE"
-            _create(turn, rest, None)
-            return _set_to_work(turn, rest)
+            _create(ctx, rest, None)
+            return _set_to_work(ctx, rest)
         if goal is None:
             return NOT_FOUND
         if action == "status":
@@ -105,72 +94,80 @@ class GoalHandler(BaseHandler, tag="goal", kw_only=True, frozen=True):
         if action == "clear" and rest:
             return "Nothing changed: /goal clear takes no words after it."
         if action == "clear":
-            turn.set_state(goal=None)
-            turn.tell("The operator cleared the goal. Do not pursue it any further.")
+            ctx.goal = None
+            ctx.tell("The operator cleared the goal. Do not pursue it any further.")
             return "Goal cleared."
         if goal.status == "complete":
             return COMPLETE
         if action == "edit":
-            return _edit(turn, goal, rest) if rest else "Give the objective: /goal edit OBJECTIVE"
-        return _move(turn, goal, action, rest)
+            return _edit(ctx, goal, rest) if rest else "Give the objective: /goal edit OBJECTIVE"
+        return _move(ctx, goal, action, rest)
 
-    def answer(self, turn: Turn, tool: str, arguments: dict[str, Any]) -> str:
-        goal = turn.state.goal
-        if tool == "create_goal":
-            if goal:
-                raise ToolError(EXISTS)
-            budget = int(arguments.get("token_budget", 0))
-            _create(turn, arguments["objective"].strip(), min(budget, 10**15) if budget > 0 else None)
-        elif tool == "update_goal":
-            if goal is None or goal.status == "complete":
-                raise ToolError(COMPLETE if goal else NOT_FOUND)
-            if goal.status not in ("active", "budget_limited"):
-                raise ToolError(f"Goal error: goal is {goal.status}, and only the operator can change that")
-            if arguments["status"] == "complete":
-                _look_again(turn, goal)
-            _update(turn, goal, status=arguments["status"], note=arguments.get("note") or goal.note)
-        return msgspec.json.encode({"goal": turn.state.goal}).decode()
+    @tool
+    async def get_goal(self, ctx: Context) -> str:
+        """Read the session's goal: objective, status, tokens used and budget."""
+        return _as_json(ctx.goal)
 
-    def before(self, turn: Turn) -> ToolChoice | None:
-        goal, run = turn.state.goal, turn.run
+    @tool(parameters=_CREATE)
+    async def create_goal(self, ctx: Context, objective: str, token_budget: float = 0) -> str:
+        """Create the session's goal, only when the user or your instructions ask for one."""
+        if ctx.goal:
+            raise ToolError(EXISTS)
+        _create(ctx, objective.strip(), min(int(token_budget), 10**15) if token_budget > 0 else None)
+        return _as_json(ctx.goal)
+
+    @tool(
+        description="Mark the goal complete, only when it is really achieved, "
+        "or blocked, only after the same obstacle in three goal turns in a row.",
+        parameters=_UPDATE,
+    )
+    async def update_goal(self, ctx: Context, status: GoalStatus, note: str = "") -> str:
+        goal = ctx.goal
+        if goal is None or goal.status == "complete":
+            raise ToolError(COMPLETE if goal else NOT_FOUND)
+        if goal.status not in ("active", "budget_limited"):
+            raise ToolError(f"Goal error: goal is {goal.status}, and only the operator can change that")
+        if status == "complete":
+            _look_again(ctx, goal)
+        return _as_json(_update(ctx, goal, status=status, note=note or goal.note))
+
+    async def before_request(self, ctx: Context, request: Request) -> Amend | None:
+        goal, memory = ctx.goal, ctx.run_state
         active = goal if goal and goal.status == "active" else None
-        turn.remember("counts_for", active and str(active.started_at))
-        if not run.rounds and run.started.retries:
+        memory["counts_for"] = active and str(active.started_at)
+        if not ctx.rounds and (failed := ctx.retried_state) is not None:
             # A retry is the same turn: it has had its line, and keeps what it was owed and has used up.
-            for key in ("due", "continuations", "over_budget"):
-                turn.remember(key, turn.session.runs[run.started.retries].memory.get(key))
-        elif active and not run.rounds and not run.memory.get("told"):
-            turn.remember("told", True)
-            turn.tell(_context_line(active))
-        return "none" if run.memory.get("over_budget") and goal and goal.status == "budget_limited" else None
+            memory.update({key: failed.get(key) for key in ("due", "continuations", "over_budget")})
+        elif active and not ctx.rounds and not memory.get("told"):
+            memory["told"] = True
+            ctx.tell(_context_line(active))
+        spent = memory.get("over_budget") and goal and goal.status == "budget_limited"
+        return Amend(tool_choice="none") if spent else None
 
-    def recap(self, turn: Turn) -> str | None:
-        goal = turn.state.goal
-        return _context_line(goal) if goal and goal.status == "active" else None
+    def recap(self, ctx: Context) -> str | None:
+        return _context_line(ctx.goal) if ctx.goal and ctx.goal.status == "active" else None
 
-    def observe(self, turn: Turn, event: Replied | Consulted | RunEnded) -> None:
-        goal = turn.state.goal
-        if goal is None:
-            return
-        if isinstance(event, RunEnded):
-            if event.stop_reason == "quota" and goal.status == "active":
-                _update(turn, goal, status="usage_limited")
-        elif turn.run.memory.get("counts_for") == str(goal.started_at):
-            goal = _update(turn, goal, tokens_used=goal.tokens_used + event.tokens)
+    def count_tokens(self, ctx: Context, tokens: int) -> None:
+        if (goal := ctx.goal) and ctx.run_state.get("counts_for") == str(goal.started_at):
+            goal = _update(ctx, goal, tokens_used=goal.tokens_used + tokens)
             if goal.status == "active" and _spent(goal):
-                _update(turn, goal, status="budget_limited")
-                turn.remember("over_budget", True)
+                _update(ctx, goal, status="budget_limited")
+                ctx.run_state["over_budget"] = True
 
-    def after(self, turn: Turn, reply: AssistantMessage) -> GoOn | Stop | None:
-        goal, memory = turn.state.goal, turn.run.memory
-        if any(call.name not in _TOOL_NAMES for call in turn.run.round_calls()):
-            turn.remember("due", True)
+    def before_failure(self, ctx: Context, reason: str) -> None:
+        if reason == "quota" and ctx.goal and ctx.goal.status == "active":
+            _update(ctx, ctx.goal, status="usage_limited")
+
+    async def after_round(self, ctx: Context, reply: Reply) -> Continue | Stop | None:
+        goal, memory = ctx.goal, ctx.run_state
+        if any(call.name not in _TOOL_NAMES for call in reply.calls):
+            memory["due"] = True
         if goal and goal.status == "budget_limited" and memory.get("over_budget"):
-            if turn.run.tool_choice == "none":
+            if reply.tool_choice == "none":
                 return Stop(
-                    "goal_budget", f"The goal has used its tokens ({_tokens(goal)}). /goal resume goes on."
+                    f"The goal has used its tokens ({_tokens(goal)}). /goal resume goes on.", "goal_budget"
                 )
-            return GoOn(
+            return Continue(
                 "The goal's token budget is spent. Call no more tools. Sum up what is done and what is left."
             )
         if (
@@ -181,30 +178,28 @@ class GoalHandler(BaseHandler, tag="goal", kw_only=True, frozen=True):
             or not self.max_continuations
         ):
             return None
-        sent = memory.get("continuations", 0)
+        sent = memory.get("continuations") or 0
         if sent >= self.max_continuations:
             return Stop(
-                "max_continuations",
                 f"The goal is still active, and this run has used its continuations ({sent}).",
+                "max_continuations",
             )
-        turn.remember("continuations", sent + 1)
-        turn.remember("due", False)
-        return GoOn(
+        memory.update(continuations=sent + 1, due=False)
+        return Continue(
             f"The goal was: {goal.objective}\n"
             "If all of it is done, call update_goal with the status complete. "
             "Otherwise do only what is still missing."
         )
 
 
-def _look_again(turn: Turn, goal: Goal) -> None:
+def _look_again(ctx: Context, goal: Goal) -> None:
     """Refuses, once in a run, to complete a goal for which nothing has been done."""
-    earlier = (run for run in turn.session.runs.values() if moment(run.stopped_at) > goal.started_at)
-    worked = any(run.rounds for run in earlier if run not in turn.attempts()) or any(
-        call.name not in _TOOL_NAMES and call.status == "succeeded" for call in turn.all_calls()
+    worked = (ctx.last_worked_at and ctx.last_worked_at > goal.started_at) or any(
+        call.name not in _TOOL_NAMES and call.status == "succeeded" for call in ctx.calls
     )
-    if not (worked or turn.run.memory.get("looked_again")):
-        turn.remember("looked_again", True)
-        turn.tell(goal.objective)
+    if not (worked or ctx.run_state.get("looked_again")):
+        ctx.run_state["looked_again"] = True
+        ctx.tell(goal.objective)
         raise ToolError(NO_WORK)
 
 
@@ -214,47 +209,49 @@ def _action(text: str) -> tuple[str, str]:
     return (action, "".join(rest)) if action in _ACTIONS else ("start", text)
 
 
-def _edit(turn: Turn, goal: Goal, objective: str) -> str:
+def _edit(ctx: Context, goal: Goal, objective: str) -> str:
     # A run under way has had its context line, with the old words.
-    if goal.status == "active" and turn.session.active is not turn.run:
-        turn.tell(f"The operator reworded the goal: {objective}")
-    return _summary(_update(turn, goal, objective=objective))
+    if goal.status == "active" and ctx.busy:
+        ctx.tell(f"The operator reworded the goal: {objective}")
+    return _summary(_update(ctx, goal, objective=objective))
 
 
-def _move(turn: Turn, goal: Goal, action: str, note: str) -> str | None:
+def _move(ctx: Context, goal: Goal, action: str, note: str) -> str | Continue:
     applies_to, status = _MOVES[action]
     if goal.status not in applies_to:
         return f"Nothing changed: the goal is {goal.status}."
     if action != "resume":
-        turn.tell(f"The operator marked the goal {status}. Do not pursue it any further.")
-        return _summary(_update(turn, goal, status=status, note=note or goal.note))
+        ctx.tell(f"The operator marked the goal {status}. Do not pursue it any further.")
+        return _summary(_update(ctx, goal, status=status, note=note or goal.note))
     new_window = goal.status in ("budget_limited", "usage_limited") or _spent(goal)
     _update(
-        turn, goal, status=status, note=note or goal.note, tokens_used=0 if new_window else goal.tokens_used
+        ctx, goal, status=status, note=note or goal.note, tokens_used=0 if new_window else goal.tokens_used
     )
     return _set_to_work(
-        turn, f"The operator resumed this goal. Go on with it now: {goal.objective}\n{note}".strip()
+        ctx, f"The operator resumed this goal. Go on with it now: {goal.objective}\n{note}".strip()
     )
 
 
-def _set_to_work(turn: Turn, request: str) -> str | None:
+def _set_to_work(ctx: Context, request: str) -> Continue:
     """The request replaces the goal's line, which draws a small model to the goal's tools too early."""
-    turn.tell(request)
-    turn.remember("told", True)
-    turn.remember("due", True)
-    return None
+    ctx.run_state.update(told=True, due=True)
+    return Continue(request)
 
 
-def _create(turn: Turn, objective: str, budget: int | None) -> None:
-    _update(turn, Goal(objective, "active", None, 0, budget, moment(turn.change.at), ""))
+def _create(ctx: Context, objective: str, budget: int | None) -> None:
+    _update(ctx, Goal(objective, "active", None, 0, budget, datetime.now(UTC), ""))
 
 
-def _update(turn: Turn, goal: Goal, **fields: Any) -> Goal:
+def _update(ctx: Context, goal: Goal, **fields: Any) -> Goal:
     goal = replace(goal, **fields)
     footer = _FOOTERS[goal.status].format(tokens=_tokens(goal), used=short_count(goal.tokens_used))
     goal = replace(goal, footer=footer)
-    turn.set_state(goal=goal)
+    ctx.goal = goal
     return goal
+
+
+def _as_json(goal: Goal | None) -> str:
+    return msgspec.json.encode({"goal": goal}).decode()
 
 
 def _spent(goal: Goal) -> bool:

@@ -137,7 +137,7 @@ async def add_waits(agents: Agents, found: Summary, run: RunState) -> None:
 
 def add_retry(found: Timeline, session: SessionState) -> None:
     if found.run.status == "failed":
-        found.retryable = session.is_latest(found.run.id)
+        found.retryable = session.is_latest(found.run.id) and not session.runs[found.run.id].message_dropped
         retries = (run.id for run in session.runs.values() if run.started.retries == found.run.id)
         found.retried_by = next(retries, None)
 

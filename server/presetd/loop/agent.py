@@ -1,15 +1,18 @@
 """A revision of a preset, as the loop's decisions read it. `runs/agents.py` adds its connections."""
 
+from collections.abc import Mapping
 from datetime import date
 
 from presetd.config.substitution import fill
-from presetd.contracts.handler import Room
 from presetd.domain.messages import Request
-from presetd.events.run import RunState, answering
+from presetd.events.run import RunState
 from presetd.events.turn import Turn
+from presetd.handlers.bound import HOOKS, Bound, bind, unloaded
+from presetd.handlers.python import PythonHandler, by_name
 from presetd.loop.output import Output
 from presetd.presets.preset import Preset
 from presetd.tools.arguments import Arguments
+from presetd.tools.entry import Approval
 from presetd.tools.registry import ToolRegistry
 from presetd.tools.toolbox import Toolbox
 
@@ -23,13 +26,33 @@ class Agent:
         self.handlers = preset.handlers
         self.preloads = any(isinstance(s.entry, ToolRegistry) and s.entry.preload for s in preset.tools)
         self.output = Output(preset.spec.output_schema) if preset.spec.output_schema else None
-        self.holds_text = bool(self.output) or any(handler.holds_text for handler in self.handlers)
         self.handler_tools = {
-            tool.name: (handler, Arguments(tool.parameters))
-            for handler in self.handlers
-            for tool in handler.tools
+            tool.name: Arguments(tool.parameters) for handler in self.handlers for tool in handler.tools
         }
-        self.commands = {word: handler for handler in self.handlers for word in handler.commands}
+        self.python_handlers = {
+            n: h for n, h in by_name(self.handlers).items() if isinstance(h, PythonHandler)
+        }
+        self.bind(
+            {name: unloaded(name, f"The handler {name} is not loaded.") for name in self.python_handlers}
+        )
+
+    def bind(self, loaded: Mapping[str, Bound]) -> None:
+        """Puts the built-in handlers and the `loaded` Python ones in file order."""
+        self.bound = tuple(
+            loaded.get(name) or bind(name, entry, built_in=True, controls_loop=entry.decides_repetition)
+            for name, entry in by_name(self.handlers).items()
+        )
+        self.hooks = {hook: tuple(each for each in self.bound if hook in each.hooks) for hook in HOOKS}
+        self.commands = {word: each for each in reversed(self.bound) for word in each.commands}
+        self.holds_text = bool(self.output) or any(each.holds_text for each in self.bound)
+        self.reviews_text = any(each.holds_text for each in self.hooks["after_reply"])
+        self.handler_error = next((each.error for each in self.bound if each.error), None)
+
+    def approval_of(self, name: str) -> Approval | None:
+        """What the files ask for a call of that tool. None if there is no such tool."""
+        if tool := self.toolbox.get(name):
+            return tool.approval
+        return False if name in self.handler_tools else None
 
     def variables(self, run: RunState) -> dict[str, str]:
         given = run.started.variables
@@ -38,13 +61,20 @@ class Agent:
 
     def request(self, turn: Turn) -> Request:
         """What the model is sent in the round that has started."""
+        return self.request_with(turn, turn.run.offered_tools, turn.run.instructions)
+
+    def request_with(self, turn: Turn, active: tuple[str, ...], added_instructions: str) -> Request:
         run = turn.run
-        tools = self.toolbox.schemas(run.offered_tools)
+        tools = self.toolbox.schemas(active)
         variables = self.variables(run)
-        prompts = self.toolbox.prompts(run.offered_tools)
-        parts = self.toolbox.instructions(run.offered_tools)
+        prompts = self.toolbox.prompts(active)
+        parts = self.toolbox.instructions(active)
         parts += [fill(text, variables).strip() for text in (*prompts, self.preset.spec.system_prompt)]
-        parts += [run.started.instructions, self.output.instruction if self.output else ""]
+        parts += [
+            run.started.instructions,
+            added_instructions,
+            self.output.instruction if self.output else "",
+        ]
         return Request(
             system="\n\n".join(filter(None, parts)),
             messages=list(turn.session.history),
@@ -53,11 +83,3 @@ class Agent:
             settings=self.preset.spec.model_settings,
             output_schema=self.preset.spec.output_schema or None,
         )
-
-    def room(self, turn: Turn) -> Room:
-        def recap() -> list[str]:
-            lines = [handler.recap(turn) for handler in self.handlers]
-            return list(filter(None, [self.toolbox.active_schemas(turn.state.active_tools), *lines]))
-
-        model = answering(self.preset.model, turn.run.fallbacks)
-        return Room(self.request(turn), self.preset.models[model].context_window, recap)

@@ -1,6 +1,7 @@
 """Messages that the server answers itself."""
 
 import re
+from collections.abc import Collection
 
 from msgspec import Struct
 
@@ -10,7 +11,7 @@ BUILT_IN = ("new", "reset", "cancel", "approve", "deny")
 # With words after them they are ordinary text: "/approve only if it is under 100" approves nothing.
 ONLY_ALONE = ("new", "reset", "cancel", "approve")
 
-_COMMAND = re.compile(r"\s*/([A-Za-z]+)(?:\s+|$)")
+_COMMAND = re.compile(r"\s*/([A-Za-z][A-Za-z0-9_-]*)(?:\s+|$)")
 
 
 class Command(Struct, frozen=True):
@@ -24,9 +25,10 @@ def commands_of(preset: Preset) -> dict[str, tuple[str, ...]]:
     return dict.fromkeys(BUILT_IN, ()) | own
 
 
-def parse(text: str, preset: Preset) -> Command | None:
+def parse(text: str, preset: Preset, more: Collection[str] = ()) -> Command | None:
+    """`more` are the commands that only a loaded Python handler can tell of."""
     match = _COMMAND.match(text)
-    if not match or (word := match[1].lower()) not in commands_of(preset):
+    if not match or (word := match[1].lower()) not in (*commands_of(preset), *more):
         return None
     rest = text[match.end() :].strip()
     return None if rest and word in ONLY_ALONE else Command(word, rest)

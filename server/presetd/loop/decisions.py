@@ -9,7 +9,7 @@ from presetd.errors import Refusal
 from presetd.events.run import RunState
 from presetd.events.turn import Turn
 from presetd.loop.waiting import resume
-from presetd.tools.loaded import LoadedTool
+from presetd.tools.entry import Approval
 from presetd.tools.results import MAX_CHARACTERS
 from presetd.util.texts import as_text
 
@@ -25,15 +25,15 @@ _DONE: dict[Decision, str] = {
 
 
 def decide(
-    turn: Turn, body: DecisionBody, by: Key, worker: str, tool_now: Callable[[str], LoadedTool | None]
+    turn: Turn, body: DecisionBody, by: Key, worker: str, approval_now: Callable[[str], Approval | None]
 ) -> None:
-    """`tool_now` tells of the preset as it is now, which may no longer be the run's revision."""
+    """`approval_now` is `Agent.approval_of` for the preset as it is now, maybe not the run's revision."""
     run, decision = turn.run, body.decision
     call = _open_call(run, body, by)
-    tool = tool_now(call.name)
-    if decision in ("approve", "retry") and not tool:
+    approval = approval_now(call.name)
+    if decision in ("approve", "retry") and approval is None:
         raise Refusal(409, "tool_removed", f"The preset no longer has {call.name}, so it can't be run.")
-    if tool and tool.approval == "approver" and not call.needs_approver:
+    if approval == "approver" and not call.needs_approver:
         turn.emit(e.Reserved(call.id))
         call = _open_call(run, body, by)  # refuses anyone but an approver
     turn.emit(e.Decided(call.id, decision, by.name, body.reason or None))

@@ -1,12 +1,23 @@
 """How a run ends. Whatever the cause, each of its calls has a result afterwards."""
 
-from collections.abc import Iterable
+from typing import Any
+
+import msgspec
 
 from presetd import events as e
-from presetd.contracts.handler import Handler
+from presetd.api import Stop
 from presetd.domain.views import Boundary, Error, StopReason
 from presetd.events.turn import Turn
 from presetd.loop import retry_report
+from presetd.loop.agent import Agent
+from presetd.loop.hooks import tell_built_ins
+from presetd.loop.output import unfenced
+
+CUT_SHORT = {
+    "max_tokens": "The model reached its token limit, so the answer is cut short.",
+    "content_filter": "The provider's content filter stopped the answer.",
+}
+_WITHHELD = "This call {status}, but its result is withheld, since a handler did not check it."
 
 
 def end(turn: Turn, reason: StopReason, note: str | None = None, output: object = None) -> None:
@@ -16,23 +27,46 @@ def end(turn: Turn, reason: StopReason, note: str | None = None, output: object 
     turn.emit(e.RunEnded("incomplete" if note else "completed", reason, output=output))
 
 
-def fail(turn: Turn, handlers: Iterable[Handler], reason: StopReason, message: str) -> None:
-    ended = e.RunEnded("failed", reason, Error(message, "server_error", None, reason))
+def stop(turn: Turn, reason: StopReason, note: str) -> None:
+    """A handler ends the run, so what it guarded doesn't happen."""
+    _close_calls(turn, note)
+    end(turn, reason, note)
+
+
+def fail(turn: Turn, agent: Agent | None, reason: StopReason, message: str) -> None:
     _close_calls(turn, message)
-    for handler in handlers:
-        handler.observe(turn, ended)
-    turn.emit(ended)
+    if agent:
+        tell_built_ins(turn, agent, "before_failure", reason)
+    turn.emit(e.RunEnded("failed", reason, Error(message, "server_error", None, reason)))
 
 
-def time_out(turn: Turn, handlers: Iterable[Handler], seconds: float) -> None:
-    message = f"The run passed its deadline of {seconds:g} s."
+def end_on_reply(turn: Turn, stop: Stop | None, fits: bool = False) -> None:
+    """A reply that was held back is shown only now. If it `fits` the output schema, it is the output too."""
+    text = unfenced(turn.run.reply.text) if fits else turn.run.reply.text
+    output: Any = msgspec.json.decode(text) if fits else None
+    if not turn.run.round_shown:
+        turn.show("text", text)
+    if stop:
+        end(turn, stop.reason, stop.note, output)
+    else:
+        end(turn, "answered", output=output)
+
+
+def end_if_cut_short(turn: Turn) -> bool:
+    if (finish := turn.run.finish) != "stop":
+        end_on_reply(turn, Stop(CUT_SHORT[finish], finish))
+    return finish != "stop"
+
+
+def time_out(turn: Turn, agent: Agent) -> None:
+    message = f"The run passed its deadline of {agent.limits.deadline_seconds:g} s."
     _give_up_generation(turn, message, "budget_spent")
-    fail(turn, handlers, "deadline", message)
+    fail(turn, agent, "deadline", message)
 
 
 def abandon(turn: Turn, message: str) -> None:
     _give_up_generation(turn, message, "budget_spent")
-    fail(turn, (), "internal_error", message)
+    fail(turn, None, "internal_error", message)
 
 
 def cancel(turn: Turn, by: str | None = None) -> None:
@@ -53,7 +87,9 @@ def _close_calls(turn: Turn, why: str, boundary: Boundary = "budget_spent") -> N
         return
     for call in run.round_calls("pending", "running"):
         attempts = run.attempts.get(call.id)
-        if not attempts:
+        if returned := run.returned.get(call.id):
+            turn.emit(e.CallFinished(call.id, returned.status, _WITHHELD.format(status=returned.status)))
+        elif not attempts:
             turn.emit(e.CallFinished(call.id, "skipped", f"This call did not run. {why}"))
         elif attempts[-1].repeatable:
             retry_report.call(turn, call.id, why, boundary)

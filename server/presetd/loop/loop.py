@@ -1,23 +1,23 @@
-"""The loop, as steps on the log. It decides what happens next; the runner makes it happen."""
-
-from typing import Any
-
-import msgspec
+"""What a run does next. These decisions read the log and add events; `runs/runner.py` does the work."""
 
 from presetd import events as e
-from presetd.contracts.handler import Consult, GoOn, Stop
+from presetd.api import Continue, Stop
+from presetd.contracts.handler import Consult, Room
 from presetd.domain.messages import ToolChoice
+from presetd.events.run import answering
 from presetd.events.turn import Turn
 from presetd.loop import repeats
 from presetd.loop.agent import Agent
 from presetd.loop.checks import Checks
-from presetd.loop.finish import end
-from presetd.loop.output import unfenced
+from presetd.loop.finish import end, end_if_cut_short, end_on_reply, stop
+from presetd.loop.hooks import NextRequest, instructions_in, reply_of, run_hooks, tell_built_ins
 from presetd.loop.preload import pending_preload
 from presetd.loop.refusals import settle_overflow
 from presetd.loop.tool_calls import next_calls
-from presetd.loop.work import CheckReply, Generate, Work
+from presetd.loop.work import CheckReply, Generate, RunHook, Work
 from presetd.util.texts import counted
+
+_STRICTEST_FIRST: tuple[ToolChoice, ...] = ("none", "required")
 
 
 def advance(turn: Turn, agent: Agent, checks: Checks) -> Work | None:
@@ -29,8 +29,8 @@ def advance(turn: Turn, agent: Agent, checks: Checks) -> Work | None:
                 work = pending_preload(turn, agent) or start_round(turn, agent)
             case "generating":
                 work = next_request(turn, agent)
-            case _ if not checks.is_current(turn.run):
-                return CheckReply()
+            case _ if needed := _needed_first(turn, agent, checks):
+                work = needed
             case "calling":
                 work = next_calls(turn, agent, checks)
             case "checking":
@@ -40,26 +40,36 @@ def advance(turn: Turn, agent: Agent, checks: Checks) -> Work | None:
 
 def hand_on(turn: Turn, agent: Agent, checks: Checks) -> None:
     """The server is stopping: start nothing, and leave the run to the next, unless it can end right now."""
-    if turn.run.status == "running" and turn.run.phase == "checking" and checks.is_current(turn.run):
+    run = turn.run
+    if run.status == "running" and run.phase == "checking" and not _needed_first(turn, agent, checks):
         finish_round(turn, agent, checks)
-    if turn.run.status == "running":
+    if run.status == "running":
         turn.emit(e.RunResumed(None))
 
 
-def start_round(turn: Turn, agent: Agent) -> Consult | None:
-    choice: ToolChoice = "auto"
-    for handler in agent.handlers:
-        asked = handler.before(turn)
-        if isinstance(asked, Consult):
-            return asked
-        choice = asked or choice
+def start_round(turn: Turn, agent: Agent) -> RunHook | Consult | None:
+    number = turn.run.rounds + 1
+    verdicts = run_hooks(turn, agent, "before_request", number, lambda: (NextRequest(turn, agent),))
+    if not isinstance(verdicts, list):
+        return verdicts
+    if stopped := next((ran for ran in verdicts if ran.verdict == "stop"), None):
+        stop(turn, stopped.reason, stopped.text)
+        return None
+    asked = [] if turn.run.started.plain else [ran.tool_choice for ran in verdicts]
+    choice: ToolChoice = next((each for each in _STRICTEST_FIRST if each in asked), "auto")
     # The tools' definitions stay in the request: some providers refuse a history with calls without them.
-    turn.emit(e.RoundStarted("none" if repeats.is_stuck(turn) else choice))
+    turn.emit(e.RoundStarted("none" if repeats.is_stuck(turn) else choice, instructions_in(verdicts)))
     return None
 
 
 def next_request(turn: Turn, agent: Agent) -> Generate | Consult | None:
-    run, room = turn.run, agent.room(turn)
+    def recap() -> list[str]:
+        lines = [agent.toolbox.active_schemas(turn.state.active_tools), *tell_built_ins(turn, agent, "recap")]
+        return list(filter(None, lines))
+
+    run, preset = turn.run, agent.preset
+    window = preset.models[answering(preset.model, run.fallbacks)].context_window
+    room = Room(agent.request(turn), window, recap)
     for handler in agent.handlers:
         if consult := handler.fit(turn, room):
             return consult
@@ -70,44 +80,50 @@ def next_request(turn: Turn, agent: Agent) -> Generate | Consult | None:
     return Generate(agent.request(turn) if run.shortened else room.request)
 
 
-def finish_round(turn: Turn, agent: Agent, checks: Checks) -> Consult | None:
+def _needed_first(turn: Turn, agent: Agent, checks: Checks) -> Work | None:
+    """Nothing is done with a reply until the handlers have passed it and the slow checks are made."""
+    verdicts = run_hooks(turn, agent, "after_reply", turn.run.rounds, lambda: reply_of(turn))
+    if not isinstance(verdicts, list):
+        return verdicts
+    return None if checks.is_current(turn.run) else CheckReply()
+
+
+def finish_round(turn: Turn, agent: Agent, checks: Checks) -> RunHook | Consult | None:
     run = turn.run
+    if end_if_cut_short(turn):
+        return None
     output = None if run.reply.calls else agent.output
     misfit = output.check(turn, checks.output_faults[run.reply.text]) if output else None
     fits = bool(output) and not misfit
     if repeats.is_stuck(turn):
         end_on_reply(turn, repeats.NO_PROGRESS, fits)
         return None
-    verdict = misfit or next(filter(None, (each.after(turn, run.reply) for each in agent.handlers)), None)
-    if isinstance(verdict, Consult):
-        return verdict
+    verdicts = [] if misfit else run_hooks(turn, agent, "after_round", run.rounds, lambda: reply_of(turn))
+    if not isinstance(verdicts, list):
+        return verdicts
+    verdict = _strictest(misfit, [*run.verdicts_of("after_reply", run.rounds), *verdicts])
     if isinstance(verdict, Stop):
         end_on_reply(turn, verdict, fits)
     elif not verdict and not run.reply.calls:
         end_on_reply(turn, None, fits)
     elif run.rounds >= agent.limits.max_rounds:
-        end(
-            turn,
-            "max_rounds",
-            f"Stopped after {counted(run.rounds, 'round')}, the most that this preset allows.",
-        )
+        rounds = counted(run.rounds, "round")
+        end(turn, "max_rounds", f"Stopped after {rounds}, the most that this preset allows.")
     else:
         repeats.count_round(turn, agent)
         if repeats.is_stuck(turn):
             turn.tell(repeats.LAST_ROUND)
-        elif isinstance(verdict, GoOn):
+        elif verdict:
             turn.tell(verdict.hidden_message)
         turn.emit(e.WentOn())
     return None
 
 
-def end_on_reply(turn: Turn, stop: Stop | None, fits: bool = False) -> None:
-    """A reply that was held back is shown only now. If it `fits` the output schema, it is the output too."""
-    text = unfenced(turn.run.reply.text) if fits else turn.run.reply.text
-    output: Any = msgspec.json.decode(text) if fits else None
-    if not turn.run.round_shown:
-        turn.show("text", text)
-    if stop:
-        end(turn, stop.reason, stop.note, output)
-    else:
-        end(turn, "answered", output=output)
+def _strictest(misfit: Continue | Stop | None, verdicts: list[e.HookRan]) -> Continue | Stop | None:
+    if isinstance(misfit, Stop):
+        return misfit
+    if stopped := next((ran for ran in verdicts if ran.verdict == "stop"), None):
+        return Stop(stopped.text, stopped.reason)
+    messages = [misfit.hidden_message] if misfit else []
+    messages += (ran.text for ran in verdicts if ran.verdict == "continue")
+    return Continue("\n\n".join(messages)) if messages else None

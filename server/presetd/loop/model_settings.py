@@ -15,7 +15,7 @@ REFUSED_SETTINGS = "refused_settings"  # in a run's memory, by model
 
 def for_model(request: Request, preset: Preset, model: str) -> Request:
     """The request with the `extra` that this model gets, be it for a round, a judge or a summary."""
-    entry = preset.models[model]
+    entry = preset.model_entry(model)
     shared = preset.spec.model_settings.extra if entry.shares_server(preset.models[preset.model]) else {}
     return replace(request, settings=replace(request.settings, extra=_merged(entry.extra, shared)))
 

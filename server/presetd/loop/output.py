@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from presetd.contracts.handler import GoOn, Stop
+from presetd.api import Continue, Stop
 from presetd.errors import ToolError
 from presetd.events.turn import Turn
 from presetd.util.validation import Validator
@@ -24,15 +24,17 @@ class Output:
         )
         self._validator = Validator(schema)
 
-    def check(self, turn: Turn, fault: str | None) -> GoOn | Stop | None:
+    def check(self, turn: Turn, fault: str | None) -> Continue | Stop | None:
         """What follows from the `fault` of the run's reply."""
         if fault is None:
             return None
         returns = turn.run.memory.get("invalid_outputs", 0)
         if returns >= MAX_RETURNS:
-            return Stop("invalid_output", f"After {returns + 1} attempts the answer {fault}")
+            return Stop(f"After {returns + 1} attempts the answer {fault}", "invalid_output")
         turn.remember("invalid_outputs", returns + 1)
-        return GoOn(f"Your answer {fault}\nGive the whole answer again, as JSON alone that fits the schema.")
+        return Continue(
+            f"Your answer {fault}\nGive the whole answer again, as JSON alone that fits the schema."
+        )
 
     def fault(self, text: str) -> str | None:
         """None when the answer fits."""

@@ -17,6 +17,9 @@ _STOPPED = "The server stopped, or its database failed, before the end was recor
 def take_over(turn: Turn, worker: str) -> None:
     """Giving up needs no preset and no handler, since either may be what brings the runner down."""
     run = turn.run
+    if run.ended:
+        turn.emit(e.EndHooksTaken(worker) if len(run.end_hooks_taken) < MAX_CRASHES else e.EndHooksDone())
+        return
     crashed = run.worker is not None
     if crashed and run.crashes >= MAX_CRASHES:
         abandon(turn, f"This run was interrupted {run.crashes + 1} times, so it is given up.")
@@ -29,11 +32,12 @@ def recover(turn: Turn, agent: Agent) -> None:
     run = turn.run
     if run.phase == "generating" and (boundary := "visible_text" if run.round_shown else run.activity):
         retry_report.generation(turn, _STOPPED, "missing", boundary)
-        fail(turn, agent.handlers, "incomplete_generation", f"The answer broke off. {_STOPPED}")
+        fail(turn, agent, "incomplete_generation", f"The answer broke off. {_STOPPED}")
     elif run.activity:  # in a handler's own question
         retry_report.generation(turn, _STOPPED, "missing", run.activity)
         turn.emit(e.Consulted(error=_STOPPED))
     elif run.phase == "generating" and run.epoch:
         retry_report.generation(turn, _STOPPED, "missing", "still_open")
     for call in run.round_calls("running"):
-        finish_call(turn, agent, Called(call.id, UnknownOutcome(_STOPPED)))
+        if call.id not in run.returned:
+            finish_call(turn, agent, Called(call.id, UnknownOutcome(_STOPPED)))

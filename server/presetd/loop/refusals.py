@@ -36,7 +36,7 @@ def give_up(turn: Turn, agent: Agent, generation: Generation, verdict: GiveUp) -
             _doubt_files(turn)
         elif generation.error.status in (400, 422) and _failed_alike(turn, generation.cause):
             _doubt_input(turn, too_long=False)
-    fail(turn, agent.handlers, verdict.reason, generation.cause)
+    fail(turn, agent, verdict.reason, generation.cause)
 
 
 def settle_overflow(turn: Turn, agent: Agent, overflow: e.Overflowed) -> None:
@@ -47,7 +47,7 @@ def settle_overflow(turn: Turn, agent: Agent, overflow: e.Overflowed) -> None:
         return
     retry_report.generation(turn, overflow.cause, completion, "explicit_failure")
     _doubt_input(turn, too_long=True)
-    fail(turn, agent.handlers, "context_overflow", overflow.cause)
+    fail(turn, agent, "context_overflow", overflow.cause)
 
 
 def _may_call_again(turn: Turn, agent: Agent, error: GenerationError) -> bool:

@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from presetd import events as e
-from presetd.contracts.handler import Stop
+from presetd.api import Stop
 from presetd.domain.views import Call
+from presetd.events.run import RunState
 from presetd.events.turn import Turn
 from presetd.loop.agent import Agent
 from presetd.tools.loaded import LoadedTool
@@ -18,9 +21,9 @@ MAX_WRITES_NAMED = 10
 MAX_ARGUMENT_CHARACTERS = 200
 
 NO_PROGRESS = Stop(
-    "no_progress",
     f"Stopped: for {MAX_STALLED_ROUNDS} rounds in a row the model only repeated earlier calls. "
     "If a tool is meant to be called again and again, give it `repeatable: true`.",
+    "no_progress",
 )
 LAST_ROUND = (
     "You are only repeating earlier calls, so you can call no tool in this reply. "
@@ -37,12 +40,21 @@ def find_original(call: Call, tool: LoadedTool, others: Iterable[Call]) -> Call 
 
 
 def succeeded_calls(turn: Turn) -> list[Call]:
-    return [call for call in turn.all_calls() if call.status == "succeeded"]
+    return [call for call in _all_as_asked(turn) if call.status == "succeeded"]
+
+
+def as_asked(run: RunState, call: Call) -> Call:
+    """The guards compare the model's arguments, whatever a hook has put in their place."""
+    return replace(call, arguments=run.asked_arguments[call.id]) if call.id in run.asked_arguments else call
+
+
+def _all_as_asked(turn: Turn) -> list[Call]:
+    return [as_asked(run, call) for run in turn.attempts() for call in run.calls.values()]
 
 
 def skip_if_repeated(turn: Turn, agent: Agent, call: Call, tool: LoadedTool) -> bool:
     done = succeeded_calls(turn) if tool.runs_once else []
-    original = find_original(call, tool, reversed(done))
+    original = find_original(as_asked(turn.run, call), tool, reversed(done))
     if original is None:
         return False
     since = [later for later in done[done.index(original) + 1 :] if _changes_things(agent, later)]
@@ -63,8 +75,8 @@ def skip_if_repeated(turn: Turn, agent: Agent, call: Call, tool: LoadedTool) -> 
 
 def count_round(turn: Turn, agent: Agent) -> None:
     """Call it once, when a round is over. A round without calls neither adds to the count nor resets it."""
-    if calls := turn.run.round_calls():
-        earlier = turn.all_calls()[: -len(calls)]
+    if calls := [as_asked(turn.run, call) for call in turn.run.round_calls()]:
+        earlier = _all_as_asked(turn)[: -len(calls)]
         stalled = all(_brings_nothing(agent, call, earlier) for call in calls)
         turn.remember(_STALLED, _stalled_rounds(turn) + 1 if stalled else None)
 

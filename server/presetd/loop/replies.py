@@ -3,14 +3,13 @@
 from msgspec.structs import replace
 
 from presetd import events as e
-from presetd.contracts.handler import Stop
 from presetd.domain.messages import AssistantMessage, Reply, Request, ToolCall, Usage, tokens_of
 from presetd.events.turn import Turn
 from presetd.loop import retry_report
 from presetd.loop.agent import Agent
 from presetd.loop.checks import Checks
-from presetd.loop.finish import fail
-from presetd.loop.loop import end_on_reply
+from presetd.loop.finish import CUT_SHORT, end_if_cut_short, fail
+from presetd.loop.hooks import tell_built_ins
 from presetd.loop.refusals import give_up
 from presetd.loop.repeats import is_stuck
 from presetd.loop.work import Generation
@@ -22,10 +21,6 @@ SMALLEST_OLLAMA_WINDOW = 2048
 LEAST_SHARE_READ = 0.6  # of the estimated tokens, which can be a third too many
 
 _DROPPED_INPUT = f"Ollama seems to have dropped older messages to fit its window. {OLLAMA_HINT}"
-_CUT_SHORT = {
-    "max_tokens": "The model reached its token limit, so the answer is cut short.",
-    "content_filter": "The provider's content filter stopped the answer.",
-}
 
 
 def has_usable_end(reply: Reply) -> bool:
@@ -47,45 +42,46 @@ def _take_reply(turn: Turn, agent: Agent, checks: Checks, generation: Generation
         message = replace(asked, calls=_with_unique_ids(asked.calls, turn.session.call_ids))
     else:
         message = AssistantMessage(asked.text)
-    if message.calls or not agent.holds_text:
+    if not agent.holds_text or (message.calls and not agent.reviews_text):
         for channel, pieces in generation.held.items():
             turn.show(channel, "".join(pieces))
     unforced = generation.tool_choice != request.tool_choice
     replied = e.Replied(message, generation.model, *_spent(agent, generation, reply), unforced)
     meant = (real for call in message.calls if (real := checks.meant(call)) != call)
-    replied = replace(replied, meant=tuple(meant))
+    replied = replace(replied, meant=tuple(meant), finish=reply.finish)
     turn.emit(replied)
-    for handler in agent.handlers:
-        handler.observe(turn, replied)
-    _note_dropped_input(turn, agent.preset.models[generation.model], request, reply)
+    tell_built_ins(turn, agent, "count_tokens", replied.tokens)
+    _note_dropped_input(turn, agent.preset.model_entry(generation.model), request, reply)
 
     if reply.finish == "content_filter" and not message.text.strip():
         turn.emit(e.InputRefused())
     if reply.finish != "stop":
-        retry_report.generation(turn, _CUT_SHORT[reply.finish], "failed", "explicit_failure")
-        end_on_reply(turn, Stop(reply.finish, _CUT_SHORT[reply.finish]))
+        retry_report.generation(turn, CUT_SHORT[reply.finish], "failed", "explicit_failure")
+        if not agent.hooks["after_reply"]:
+            end_if_cut_short(turn)
     elif len(asked.calls) > MAX_CALLS:
         why = f"The model asked for {len(asked.calls)} tool calls. The limit is {MAX_CALLS}, so none ran."
-        fail(turn, agent.handlers, "provider_error", why)
+        fail(turn, agent, "provider_error", why)
     elif not message.calls and not message.text.strip() and not is_stuck(turn):
-        fail(turn, agent.handlers, "empty_answer", "The model gave neither an answer nor a tool call.")
+        fail(turn, agent, "empty_answer", "The model gave neither an answer nor a tool call.")
     elif turn.run.tool_choice == "none":
         for call in message.calls:
             turn.emit(e.CallFinished(call.id, "skipped", "This call did not run: no tool may be called now."))
 
 
-def take_answer(turn: Turn, agent: Agent, generation: Generation) -> None:
+def take_answer(turn: Turn, agent: Agent, generation: Generation) -> e.Consulted:
     """What came of a handler's own question."""
     outcome = generation.outcome
-    if not isinstance(outcome, Reply):
+    if isinstance(outcome, Reply):
+        error = CUT_SHORT.get(outcome.finish)
+        turn.emit(answer := e.Consulted(outcome.message.text, error, *_spent(agent, generation, outcome)))
+        tell_built_ins(turn, agent, "count_tokens", answer.tokens)
+    else:
         retry_report.failure(turn, generation.error, generation.cause, outcome.boundary)
-        turn.emit(e.Consulted(error=generation.cause, overflowed=outcome.reason == "context_overflow"))
-        return
-    error = _CUT_SHORT.get(outcome.finish)
-    consulted = e.Consulted(outcome.message.text, error, *_spent(agent, generation, outcome))
-    turn.emit(consulted)
-    for handler in agent.handlers:
-        handler.observe(turn, consulted)
+        turn.emit(
+            answer := e.Consulted(error=generation.cause, overflowed=outcome.reason == "context_overflow")
+        )
+    return answer
 
 
 def _spent(agent: Agent, generation: Generation, reply: Reply) -> tuple[Usage, int]:
@@ -94,7 +90,7 @@ def _spent(agent: Agent, generation: Generation, reply: Reply) -> tuple[Usage, i
     usage = reply.usage or Usage(request.tokens(), tokens_of([reply.message]), estimated=True)
     if not usage.input_tokens:
         usage = replace(usage, input_tokens=request.tokens(), estimated=True)
-    if price := agent.preset.models[generation.model].price:
+    if price := agent.preset.model_entry(generation.model).price:
         usage = replace(usage, cost=_cost(usage, reply.cache_write_tokens, price))
     return usage, usage.input_tokens + usage.output_tokens
 

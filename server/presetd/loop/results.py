@@ -5,7 +5,8 @@ from presetd.events.turn import Turn
 from presetd.loop import work as w
 from presetd.loop.agent import Agent
 from presetd.loop.checks import Checks
-from presetd.loop.finish import fail, time_out
+from presetd.loop.context import apply_effects
+from presetd.loop.finish import fail, stop, time_out
 from presetd.loop.preload import take_preload
 from presetd.loop.recovery import recover
 from presetd.loop.replies import take_answer, take_generation
@@ -27,12 +28,26 @@ def record(turn: Turn, agent: Agent, checks: Checks, result: w.Result) -> None:
             take_answer(turn, agent, generation)
         case w.Called():
             finish_call(turn, agent, result)
+        case w.Hooked():
+            _take_verdict(turn, agent, result)
         case w.NotSent(call):
             turn.emit(e.CallFinished(call, "pending"))
         case w.Failed(reason, message):
-            fail(turn, agent.handlers, reason, message)
+            fail(turn, agent, reason, message)
         case w.TimedOut(returned):
             for called in returned:
-                if turn.run.calls[called.call].status == "running":
+                if turn.run.calls[called.call].status == "running" and called.call not in turn.run.returned:
                     finish_call(turn, agent, called)
-            time_out(turn, agent.handlers, agent.limits.deadline_seconds)
+            if not turn.run.ended:
+                time_out(turn, agent)
+
+
+def _take_verdict(turn: Turn, agent: Agent, hooked: w.Hooked) -> None:
+    """Only what ends the run is acted on here. The loop reads any other verdict from the log."""
+    ran = hooked.verdict
+    apply_effects(turn, hooked.effects)
+    turn.emit(ran)
+    if ran.verdict == "error":
+        fail(turn, agent, "handler_error", ran.text)
+    elif ran.verdict == "stop" and ran.hook != "after_round":
+        stop(turn, ran.reason, ran.text)

@@ -4,16 +4,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from presetd import events as e
+from presetd.api import Continue
 from presetd.contracts.store import Key
 from presetd.domain.messages import AssistantMessage, Message, UserMessage
 from presetd.domain.views import DecisionBody
 from presetd.errors import Refusal, no_such_run, no_such_session
 from presetd.events.run import RunState
+from presetd.events.session import SessionState
 from presetd.events.turn import Change, Turn
 from presetd.loop.agent import Agent
 from presetd.loop.commands import Command, hint_if_not_alone, parse
+from presetd.loop.context import Effect, apply_effects
 from presetd.loop.decisions import decide, waiting_for
-from presetd.loop.finish import cancel, end
+from presetd.loop.finish import cancel, end, fail
+from presetd.loop.hooks import call_built_in
 from presetd.loop.loop import start_round
 from presetd.loop.repeats import keep_count
 from presetd.presets.preset import Preset
@@ -36,9 +40,21 @@ class Ask(Struct, frozen=True, kw_only=True):
     draft: bool = False
     in_ui: bool = False  # the caller has buttons, so messages name those and no route
 
-    def command(self, preset: Preset) -> Command | None:
+    def command(self, agent: Agent) -> Command | None:
         last = self.messages[-1]
-        return parse(last.text, preset) if isinstance(last, UserMessage) and not self.plain else None
+        if self.plain or not isinstance(last, UserMessage):
+            return None
+        return parse(last.text, agent.preset, agent.commands)
+
+
+class Screened(Struct, frozen=True):
+    """A caller's messages as the Python handlers left them, before anything is stored."""
+
+    messages: list[Message]
+    command: Command | None
+    effects: list[Effect] = []  # with the verdicts, in order
+    refusal: e.HookRan | None = None  # the stop or error that keeps the messages from being stored
+    answer: e.HookRan | None = None  # that of a Python handler's command
 
 
 class Anew(Struct, frozen=True):
@@ -49,27 +65,63 @@ class Anew(Struct, frozen=True):
     variables: dict[str, str]
 
 
-def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> str:
-    """The id of the run that answers."""
-    _refuse_other_user(change.session.user, ask.user)
+def refuse_unfit(session: SessionState, agent: Agent, ask: Ask, command: Command | None) -> None:
+    """Raises Refusal for a message that no handler need look at."""
+    _refuse_other_user(session.user, ask.user)
     _refuse_undeclared(agent.preset, ask.variables)
-    session, command = change.session, ask.command(agent.preset)
     if command and isinstance(last := ask.messages[-1], UserMessage) and last.attachments:
         why = f"/{command.word} takes no attachments. Send them with a message."
         raise Refusal(400, "invalid_attachment", why, param="attachments")
-    active = session.active
-    if active and not command:
-        raise _busy(active, hint_if_not_alone(ask.messages[-1].text))
-    if active and command:
+    if session.active and not command:
+        raise _busy(session.active, hint_if_not_alone(ask.messages[-1].text))
+
+
+def open_run(
+    change: Change, agent: Agent, ask: Ask, by: Key, worker: str, screened: Screened | None = None
+) -> str:
+    """The id of the run that answers. Without `screened`, no `on_message` has run."""
+    session, active = change.session, change.session.active
+    screened = screened or Screened(ask.messages, ask.command(agent))
+    command = screened.command
+    refuse_unfit(session, agent, ask, command)
+    if active and command and not screened.refusal:
         if command.word in ("approve", "deny") and active.stop_reason == "approval":
             if ask.user and not session.user:
                 change.emit(active.id, e.UserNamed(ask.user))
+            apply_effects(Turn(change, active.id), screened.effects)
             _decide_all(Turn(change, active.id), agent, command, by, worker)
             return active.id
         if command.word in ("new", "reset", "cancel"):
             cancel(Turn(change, active.id), by.name)
 
-    started = e.RunStarted(
+    turn = _start(change, run_started(session, agent, ask, by, worker))
+    if refusal := screened.refusal:
+        apply_effects(turn, screened.effects)
+        if refusal.verdict == "stop":
+            end(turn, "handler", refusal.text)
+        else:
+            fail(turn, None, "handler_error", refusal.text)
+        return turn.run.id
+    if command is None:
+        for message in screened.messages:
+            turn.emit(e.MessageAdded(message))
+        apply_effects(turn, screened.effects)
+        return _set_to_work(turn, agent)
+    turn.emit(e.CommandGiven(screened.messages[-1].text))
+    apply_effects(turn, screened.effects)
+    answer = _obey(turn, agent, command, screened.answer, active, ask.in_ui)
+    if isinstance(answer, str):
+        turn.show("text", answer)
+        end(turn, "command")
+        return turn.run.id
+    if active:
+        raise _busy(active)
+    turn.tell(answer.hidden_message)
+    return _set_to_work(turn, agent)
+
+
+def run_started(session: SessionState, agent: Agent, ask: Ask, by: Key, worker: str) -> e.RunStarted:
+    return e.RunStarted(
         revision=agent.preset.revision,
         worker=worker,
         payer=e.Payer(by.id, by.daily_tokens),
@@ -82,20 +134,8 @@ def open_run(change: Change, agent: Agent, ask: Ask, by: Key, worker: str) -> st
         plain=ask.plain,
         structured=bool(agent.output),
         draft=ask.draft,
+        on_end=bool(agent.hooks["on_end"]),
     )
-    turn = _start(change, started)
-    if command is None:
-        for message in ask.messages:
-            turn.emit(e.MessageAdded(message))
-    else:
-        turn.emit(e.CommandGiven(ask.messages[-1].text))
-        if (answer := _obey(turn, agent, command, active, ask.in_ui)) is not None:
-            turn.show("text", answer)
-            end(turn, "command")
-            return turn.run.id
-        if active:
-            raise _busy(active)
-    return _set_to_work(turn, agent)
 
 
 def retry_run(
@@ -109,6 +149,9 @@ def retry_run(
         raise Refusal(
             409, "not_failed", f"Only a failed run can be retried, and this one is {failed.status}."
         )
+    if failed.message_dropped:
+        why = "A handler failed on this run's message, so the message was not stored. Send it again."
+        raise Refusal(409, "message_not_stored", why)
     if not session.is_latest(run_id):
         raise Refusal(409, "not_latest", "Only a session's latest run can be retried, and only once.")
     started = replace(
@@ -120,6 +163,7 @@ def retry_run(
         stream=stream,
         structured=bool(agent.output),
         retries=run_id,
+        on_end=bool(agent.hooks["on_end"]),
     )
     if anew:
         _refuse_undeclared(agent.preset, anew.variables)
@@ -149,8 +193,10 @@ def _set_to_work(turn: Turn, agent: Agent) -> str:
     return turn.run.id
 
 
-def _obey(turn: Turn, agent: Agent, command: Command, active: RunState | None, in_ui: bool) -> str | None:
-    """The command's answer, or None when it sets the model to work."""
+def _obey(
+    turn: Turn, agent: Agent, command: Command, ran: e.HookRan | None, active: RunState | None, in_ui: bool
+) -> str | Continue:
+    """The command's answer, or what sets the model to work. A Python handler's command `ran` already."""
     if turn.run.started.stateless:
         return f"/{command.word} needs a session. Send an X-Session-Id header with each request."
     match command.word:
@@ -164,13 +210,21 @@ def _obey(turn: Turn, agent: Agent, command: Command, active: RunState | None, i
             if active and active.stop_reason:
                 return f"No call waits for approval. {waiting_for(active.id, active.awaited_calls(), in_ui)}"
             return "No call waits for approval."
-    return agent.commands[command.word].command(turn, command.rest)
+    if ran:
+        return Continue(ran.text) if ran.verdict == "continue" else ran.text
+    bound = agent.commands[command.word]
+    if not bound.built_in:
+        raise Refusal(409, "no_request", f"/{command.word} runs only in a session.", param="message")
+    answer: str | Continue = call_built_in(
+        turn, agent, bound, bound.commands[command.word].method, command.rest
+    )
+    return answer
 
 
 def _decide_all(turn: Turn, agent: Agent, command: Command, by: Key, worker: str) -> None:
     for call in turn.run.awaited_calls():
         body = DecisionBody(call.id, "approve" if command.word == "approve" else "deny", reason=command.rest)
-        decide(turn, body, by, worker, lambda name: agent.toolbox.get(name))
+        decide(turn, body, by, worker, agent.approval_of)
 
 
 def _busy(run: RunState, hint: str = "") -> Refusal:

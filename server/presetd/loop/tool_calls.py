@@ -7,17 +7,19 @@ from presetd import events as e
 from presetd.config.redaction import MARKER
 from presetd.contracts.tool import CallContext, ToolResult
 from presetd.domain.messages import ToolCall, ToolMessage
-from presetd.domain.views import Call
 from presetd.errors import Refusal, ToolError, UnsetVariable
 from presetd.events.turn import Turn
 from presetd.loop import retry_report
 from presetd.loop.agent import Agent
 from presetd.loop.checks import Checks
+from presetd.loop.context import apply_effects
 from presetd.loop.finish import fail
+from presetd.loop.hooks import call_built_in
 from presetd.loop.permission import Denied, approval_needed
-from presetd.loop.repeats import find_original, skip_if_repeated, succeeded_calls
+from presetd.loop.repeats import as_asked, find_original, skip_if_repeated, succeeded_calls
+from presetd.loop.tool_hooks import approval_asked, next_to_start, release_results, screen, take_outcome
 from presetd.loop.waiting import wait_for
-from presetd.loop.work import Attempt, Called, CallTools
+from presetd.loop.work import Attempt, Called, CallTools, Work
 from presetd.tools.entry import Approval
 from presetd.tools.source import strictest
 from presetd.tools.toolbox import LoadedTool, Toolbox
@@ -28,9 +30,13 @@ _NOBODY_TO_ASK = (
 )
 
 
-def next_calls(turn: Turn, agent: Agent, checks: Checks) -> CallTools | None:
+def next_calls(turn: Turn, agent: Agent, checks: Checks) -> Work | None:
     """Start the reply's next call, or its next reads. With none, the run waits or the results are given."""
     run = turn.run
+    if agent.reviews_text and not run.round_shown:
+        turn.show("text", run.reply.text)
+    if work := release_results(turn, agent):
+        return work
     if unknown := run.round_calls("unknown"):
         wait_for(turn, "outcome_unknown", (call.id for call in unknown))
         return None
@@ -39,34 +45,38 @@ def next_calls(turn: Turn, agent: Agent, checks: Checks) -> CallTools | None:
     pending = [call for call in run.meant if run.calls[call.id].status == "pending"]
     reads: list[Attempt] = []
     for index, call in enumerate(pending):
-        if call.name in agent.handler_tools:
-            if reads:
+        if agent.hooks["before_tool"]:
+            if reads and screen(turn, agent, checks, [call]):
                 break
-            _answer(turn, agent, checks, call)
-            continue
+            if not reads and (work := screen(turn, agent, checks, next_to_start(agent, pending[index:]))):
+                return work
+        if reads and call.name in agent.handler_tools:
+            break
         try:
-            tool, arguments = checks.resolve(call)
-            _refuse_marker(turn, call, tool)
-            held = _missing_approval(turn, call, tool, present)
+            tool, held = _judge(turn, agent, checks, call, present)
         except Denied as why:
             _deny(turn, call, str(why))
             continue
         except ToolError as error:
             turn.emit(e.CallFinished(call.id, "failed", str(error)))
             continue
-        if reads and (held or tool.effect != "read"):
+        if reads and (held or not tool or tool.effect != "read"):
             break
-        if skip_if_repeated(turn, agent, run.calls[call.id], tool):
+        if tool and skip_if_repeated(turn, agent, run.calls[call.id], tool):
             continue
         if held and run.started.stateless:
             turn.emit(e.CallFinished(call.id, "denied", _NOBODY_TO_ASK))
         elif held:
-            _wait_for_approval(turn, checks, present, pending[index:])
-            return None
-        elif tool.effect == "read":
-            reads.append(_start(turn, agent, call, tool, arguments, present))
+            return _wait_for_approval(turn, agent, checks, present, pending[index:])
+        elif tool is None:
+            _answer(turn, agent, checks, call)
+            if run.returned:
+                return None
         else:
-            return CallTools([_start(turn, agent, call, tool, arguments, present)])
+            attempt = _start(turn, agent, call, tool, checks.arguments(call), present)
+            if tool.effect != "read":
+                return CallTools([attempt])
+            reads.append(attempt)
     if reads:
         return CallTools(reads)
     turn.emit(e.ResultsGiven())
@@ -76,15 +86,16 @@ def next_calls(turn: Turn, agent: Agent, checks: Checks) -> CallTools | None:
 def finish_call(turn: Turn, agent: Agent, called: Called) -> None:
     call_id, outcome = called.call, called.outcome
     attempts = turn.run.attempts[call_id]
+    apply_effects(turn, called.effects)
     if isinstance(outcome, UnsetVariable):
         turn.emit(e.CallFinished(call_id, "failed", str(outcome)))
-        fail(turn, agent.handlers, "misconfigured", str(outcome))
+        fail(turn, agent, "misconfigured", str(outcome))
     elif isinstance(outcome, ToolResult):
-        turn.emit(e.CallFinished(call_id, "succeeded", outcome.text, seen=outcome.seen))
+        take_outcome(turn, agent, call_id, "succeeded", outcome.text, outcome.seen)
         if outcome.active_tools is not None:
             turn.set_state(active_tools=outcome.active_tools)
     elif isinstance(outcome, ToolError):
-        turn.emit(e.CallFinished(call_id, "failed", str(outcome)))
+        take_outcome(turn, agent, call_id, "failed", str(outcome))
     elif not attempts[-1].repeatable:
         retry_report.unknown_outcome(turn, call_id, str(outcome))
     elif len(attempts) <= agent.limits.max_retries:
@@ -92,7 +103,9 @@ def finish_call(turn: Turn, agent: Agent, called: Called) -> None:
         turn.emit(e.CallFinished(call_id, "pending"))
     else:
         retry_report.call(turn, call_id, str(outcome), "budget_spent")
-        turn.emit(e.CallFinished(call_id, "failed", str(outcome)))
+        take_outcome(turn, agent, call_id, "failed", str(outcome))
+    if called.handler_error:
+        fail(turn, agent, "handler_error", called.handler_error)
 
 
 def _refuse_marker(turn: Turn, call: ToolCall, tool: LoadedTool) -> None:
@@ -108,13 +121,23 @@ def _refuse_marker(turn: Turn, call: ToolCall, tool: LoadedTool) -> None:
         )
 
 
-def _missing_approval(turn: Turn, call: ToolCall, tool: LoadedTool, present: Toolbox | Refusal) -> Approval:
-    """Whose approval the call still needs. Raises Denied."""
-    needed = approval_needed(tool, present)
+def _judge(
+    turn: Turn, agent: Agent, checks: Checks, call: ToolCall, present: Toolbox | Refusal
+) -> tuple[LoadedTool | None, Approval]:
+    """The tool (None for a built-in handler's) and whose approval is missing. Raises Denied or ToolError."""
+    asked = approval_asked(turn.run, call.id)
+    if call.name in agent.handler_tools:
+        return None, _missing_approval(turn, call, asked)
+    tool, _ = checks.resolve(call)
+    _refuse_marker(turn, call, tool)
+    return tool, _missing_approval(turn, call, strictest([asked, approval_needed(tool, present)]))
+
+
+def _missing_approval(turn: Turn, call: ToolCall, needed: Approval) -> Approval:
     reserved = turn.run.calls[call.id].needs_approver
     if call.id in turn.run.approved:
         return "approver" if needed == "approver" and not reserved else False
-    unknown = _unknown_calls(turn, tool)
+    unknown = [each for each in turn.session.unknown_calls.values() if each.name == call.name]
     if reserved or any(each.needs_approver for each in unknown):
         return "approver"
     return strictest([needed, bool(unknown)])
@@ -152,34 +175,36 @@ def _start(
 
 
 def _answer(turn: Turn, agent: Agent, checks: Checks, call: ToolCall) -> None:
-    """A handler's tool changes only the log, so it starts and finishes in one commit."""
-    handler, _ = agent.handler_tools[call.name]
+    """A built-in handler's tool changes only the log, so it starts and finishes in one commit."""
+    bound = next(each for each in agent.bound if each.built_in and call.name in each.tools)
+    declared = agent.handler_tools[call.name].schema["properties"]
     turn.emit(e.CallStarted(call.id, repeatable=True))
     try:
-        result = handler.answer(turn, call.name, checks.arguments(call))
+        arguments = {name: value for name, value in checks.arguments(call).items() if name in declared}
+        result = call_built_in(turn, agent, bound, bound.tools[call.name].method, **arguments)
     except ToolError as error:
-        turn.emit(e.CallFinished(call.id, "failed", str(error)))
+        take_outcome(turn, agent, call.id, "failed", str(error))
     else:
-        turn.emit(e.CallFinished(call.id, "succeeded", result))
+        take_outcome(turn, agent, call.id, "succeeded", result)
 
 
-def _unknown_calls(turn: Turn, tool: LoadedTool) -> list[Call]:
-    return [call for call in turn.session.unknown_calls.values() if call.name == tool.name]
-
-
-def _wait_for_approval(turn: Turn, checks: Checks, present: Toolbox | Refusal, calls: list[ToolCall]) -> None:
+def _wait_for_approval(
+    turn: Turn, agent: Agent, checks: Checks, present: Toolbox | Refusal, calls: list[ToolCall]
+) -> Work | None:
     """A person is asked about all of a reply's calls at once. An approver's can't start without this wait."""
+    if work := screen(turn, agent, checks, calls):
+        return work
     held = []
     ahead = succeeded_calls(turn)  # nobody is asked about a repeat of these, or of a call in front of it
     for call in calls:
         with suppress(ToolError, Denied):
-            tool, _ = checks.resolve(call)
-            _refuse_marker(turn, call, tool)
-            needs_approval = _missing_approval(turn, call, tool, present)
-            repeated = find_original(turn.run.calls[call.id], tool, ahead)
-            ahead.append(turn.run.calls[call.id])
+            tool, needs_approval = _judge(turn, agent, checks, call, present)
+            asked = as_asked(turn.run, turn.run.calls[call.id])
+            repeated = tool and find_original(asked, tool, ahead)
+            ahead.append(asked)
             if needs_approval and not repeated:
                 held.append(call.id)
                 if needs_approval == "approver":
                     turn.emit(e.Reserved(call.id))
     wait_for(turn, "approval", held)
+    return None

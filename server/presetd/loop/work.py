@@ -4,11 +4,14 @@ from typing import Any
 
 from msgspec import Struct
 
+from presetd import events as e
 from presetd.contracts.handler import Consult
 from presetd.contracts.tool import CallContext, ToolResult
 from presetd.domain.messages import Channel, Reply, Request, ToolChoice
 from presetd.domain.views import StopReason
 from presetd.errors import GenerationError, Refusal, ToolError, UnknownOutcome, UnsetVariable
+from presetd.handlers.bound import Bound
+from presetd.loop.context import Effect
 from presetd.loop.retries import GiveUp
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.toolbox import Toolbox
@@ -47,7 +50,16 @@ class CallTools(Struct, frozen=True):
     attempts: list[Attempt]
 
 
-Work = Preload | Generate | Consult | CheckReply | CallTools
+class RunHook(Struct, frozen=True):
+    """Call one hook, or a command, of a Python handler."""
+
+    handler: Bound
+    hook: e.Hook
+    subject: str
+    arguments: tuple[Any, ...]  # those after `ctx`
+
+
+Work = Preload | Generate | Consult | CheckReply | CallTools | RunHook
 
 
 class Ready(Struct, frozen=True):
@@ -81,6 +93,13 @@ class Consulted(Struct, frozen=True):
 class Called(Struct, frozen=True):
     call: str
     outcome: ToolResult | ToolError | UnknownOutcome | UnsetVariable
+    effects: list[Effect] = []  # what a handler's tool has changed through `ctx`
+    handler_error: str | None = None  # why those changes can't be stored
+
+
+class Hooked(Struct, frozen=True):
+    verdict: e.HookRan
+    effects: list[Effect]
 
 
 class NotSent(Struct, frozen=True):
@@ -101,4 +120,4 @@ class TimedOut(Struct, frozen=True):
 
 
 # With None there is nothing to record.
-Result = Ready | Preloaded | Generated | Consulted | Called | NotSent | Failed | TimedOut | None
+Result = Ready | Preloaded | Generated | Consulted | Called | Hooked | NotSent | Failed | TimedOut | None

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from presetd.contracts.handler import Handler
+from presetd.contracts.handler import HandlerEntry
 from presetd.presets.spec import PresetSpec
 from presetd.providers.entry import ModelEntry
 from presetd.tools.source import ToolSource
@@ -15,7 +15,11 @@ class Preset(Struct, frozen=True, kw_only=True):
     spec: PresetSpec
     models: dict[str, ModelEntry]  # every entry that it can reach, by name; an inline one is named ""
     model: str  # the one of `models` that it starts on
-    handlers: tuple[Handler, ...]
+    handlers: tuple[HandlerEntry, ...]
     tools: tuple[ToolSource, ...]
     variables: dict[str, str | None]  # each declared one with its default, or None where it is required
     lazy: bool
+    other_models: dict[str, ModelEntry] = {}  # the rest of _models.yaml, which a Python handler may ask
+
+    def model_entry(self, name: str) -> ModelEntry:
+        return self.models.get(name) or self.other_models[name]

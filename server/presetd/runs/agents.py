@@ -14,8 +14,10 @@ from presetd.contracts.store import Store
 from presetd.contracts.tool import CallContext, ToolResult
 from presetd.domain.messages import Request
 from presetd.errors import GenerationError, Refusal, StoreError, UnsetVariable
-from presetd.events import RunStarted
+from presetd.events import Hook, RunStarted
 from presetd.events.run import RunState
+from presetd.handlers.bound import Bound
+from presetd.handlers.python import PythonHandler
 from presetd.loop.agent import Agent
 from presetd.presets.catalogue import Catalogue
 from presetd.presets.check.checker import restore
@@ -23,9 +25,12 @@ from presetd.presets.check.references import needed_environment
 from presetd.presets.preset import Preset
 from presetd.presets.problems import printable
 from presetd.providers import connect
+from presetd.runs.python_handlers import load_handler, tool_sources
 from presetd.tools.entry import Site
 from presetd.tools.toolbox import LoadedTool, Toolbox
+from presetd.util.file_versions import changed
 
+PLAIN_HOOKS: frozenset[Hook] = frozenset({"on_message", "before_request"})  # all that a plain run keeps
 MAX_AGENTS = 1024
 MAX_AGENTS_PER_PRESET = 4  # revisions and drafts, or each edit would leave its tools in memory
 
@@ -35,14 +40,17 @@ log = logging.getLogger(__name__)
 class LiveAgent(Agent):
     """An agent with its models' connections and its loaded tools."""
 
-    def __init__(self, preset: Preset, site: Site, http: ClientSession, *, serving: bool = True) -> None:
+    def __init__(
+        self, preset: Preset, site: Site, http: ClientSession, *, serving: bool = True, plain: bool = False
+    ) -> None:
         """Only one that is `serving` prepares tool search ahead, which may download a model."""
         super().__init__(preset)
-        self._serving = serving
-        self.providers = {name: connect(entry, http, site.folder) for name, entry in preset.models.items()}
+        self._serving, self._plain = serving, plain
+        models = preset.models | preset.other_models
+        self.providers = {name: connect(entry, http, site.folder) for name, entry in models.items()}
         self.refused_settings: dict[str, list[str]] = {}  # by model, so that only one run pays for them
         self.secrets = Secrets(
-            [text for entry in preset.models.values() for text in entry.secrets()]
+            [text for entry in models.values() for text in entry.secrets()]
             + [text for source in preset.tools for text in source.entry.secrets()]
         )
         self.needed_by_models = needed_environment(
@@ -51,19 +59,53 @@ class LiveAgent(Agent):
         self.needed_by_tools = needed_environment(source.entry for source in preset.tools)
         self._site, self._http = site, http
         self._loading: asyncio.Task[Toolbox] | None = None
+        self._loading_handlers: asyncio.Task[None] | None = None
+        self._loaded: dict[str, Bound] = {}  # the Python handlers
+        self._tools_from: object = None  # the handlers whose tools are in the toolbox
+
+    async def load_handlers(self) -> None:
+        """Load the Python handlers. Each run tries again for one that failed or whose files have changed."""
+        if self.python_handlers:
+            if self._loading_handlers is None or self._loading_handlers.done():
+                self._loading_handlers = asyncio.create_task(self._renew_handlers())
+            await asyncio.shield(self._loading_handlers)
+
+    async def _renew_handlers(self) -> None:
+        loaded = self._loaded
+        fresh = await asyncio.to_thread(
+            lambda: {n for n, b in loaded.items() if not b.error and not changed(b.files)}
+        )
+        for name, entry in self.python_handlers.items():
+            if name not in fresh:
+                bound = await load_handler(name, entry, self._site)
+                if bound.error:
+                    bound = replace(bound, error=self.secrets.blank(bound.error))
+                    log.warning("%s: %s", self.preset.id, bound.error)
+                if self._plain:
+                    bound = replace(
+                        bound, hooks=bound.hooks & PLAIN_HOOKS, tools={}, commands={}, holds_text=False
+                    )
+                loaded = loaded | {name: bound}
+        if loaded is not self._loaded:
+            self._loaded = loaded
+            self.bind(loaded)
 
     async def load(self) -> None:
-        """Load the tools. Each run tries again for an entry that is missing or whose files have changed."""
-        if self._loading is None:
-            self._loading = asyncio.create_task(self._load_tools(None))
+        """Load the handlers and tools. Each run tries again for an entry that is missing or has changed."""
+        await self.load_handlers()
+        if self._loading is None or self._tools_from is not self._loaded:
+            self._tools_from, self._loading = self._loaded, asyncio.create_task(self._load_tools(None))
         elif self._loading.done() and self._loading.result().may_change:
             self._loading = asyncio.create_task(self._load_tools(self._loading.result()))
         self.toolbox = await asyncio.shield(self._loading)
-        self.handlers = tuple(handler.with_tool_names(self.toolbox.legal) for handler in self.preset.handlers)
+        handlers = tuple(handler.with_tool_names(self.toolbox.legal) for handler in self.preset.handlers)
+        if handlers != self.handlers:
+            self.handlers = handlers
+            self.bind(self._loaded)
 
     async def _load_tools(self, earlier: Toolbox | None) -> Toolbox:
-        tools = self.preset.tools
         if earlier is None:
+            tools = [*self.preset.tools, *(s for each in self._loaded.values() for s in tool_sources(each))]
             toolbox = await Toolbox.load(tools, self._site, self._http, self.secrets, self.handler_tools)
         elif (toolbox := await earlier.renewed(self._site, self._http)) is earlier:
             return earlier
@@ -116,8 +158,9 @@ class Agents:
         if agent is None:
             if plain:
                 spec = replace(preset.spec, output_schema={})
-                preset = replace(preset, spec=spec, tools=(), handlers=(), lazy=False)
-            agent = self._agents[key] = LiveAgent(preset, self._site, self._http)
+                kept = tuple(entry for entry in preset.handlers if isinstance(entry, PythonHandler))
+                preset = replace(preset, spec=spec, tools=(), handlers=kept, lazy=False)
+            agent = self._agents[key] = LiveAgent(preset, self._site, self._http, plain=plain)
         if self._kept.pop(key, None) is None:
             self._make_room(preset.id)
         self._kept[key] = agent

@@ -49,7 +49,7 @@ class ReplyChecker(Checks):
     ) -> dict[str, Any] | ToolError:
         try:
             if call.name in self._agent.handler_tools:
-                return self._agent.handler_tools[call.name][1].parse(call.arguments)
+                return self._agent.handler_tools[call.name].parse(call.arguments)
             tool, arguments = self._agent.toolbox.resolve(call, offered)
             tool.own_arguments.values(variables)  # nobody is asked to approve values that don't fit
         except ToolError as error:

@@ -16,7 +16,7 @@ from presetd.loop.model_settings import for_model, is_sent, refused_in, remember
 from presetd.loop.retries import Again, GiveUp, after_failure
 from presetd.loop.work import Generation
 from presetd.runs.agents import LiveAgent
-from presetd.runs.lease import Lease
+from presetd.runs.journal import Journal
 from presetd.sessions.packing import Unpacker
 
 MAX_UNFORCED = 1024
@@ -27,25 +27,25 @@ _unforced: set[tuple[str, str | None, str]] = set()
 
 
 async def generate(
-    lease: Lease, agent: LiveAgent, request: Request, model: str | None = None, *, live: bool = False
+    journal: Journal, agent: LiveAgent, request: Request, model: str | None = None, *, live: bool = False
 ) -> Generation:
     """Asks `model`, or else the preset's. With `live`, the caller gets the text as it comes."""
-    return await _Tries(lease, agent, model or agent.preset.model, live).complete(request)
+    return await _Tries(journal, agent, model or agent.preset.model, live).complete(request)
 
 
 class _Tries:
-    def __init__(self, lease: Lease, agent: LiveAgent, model: str, live: bool) -> None:
+    def __init__(self, journal: Journal, agent: LiveAgent, model: str, live: bool) -> None:
         self.model = model  # the one that was asked last
         self.held: dict[Channel, list[str]] = {}  # what the caller has not been given
         self.error = GenerationError("failed", "")  # the last failure
         self.tool_choice: ToolChoice = "auto"  # what was sent last
-        self._lease, self._agent, self._live = lease, agent, live
+        self._journal, self._agent, self._live = journal, agent, live
         self._output: Literal["none", "held", "visible"] = "none"
         self._settings = ModelSettings()  # what was sent last
 
     async def complete(self, request: Request) -> Generation:
-        unpacker = Unpacker(self._lease.log.store)
-        outcome = await self._until_settled(await self._lease.retrying(lambda: unpacker.request(request)))
+        unpacker = Unpacker(self._journal.log.store)
+        outcome = await self._until_settled(await self._journal.retrying(lambda: unpacker.request(request)))
         return Generation(request, outcome, self.model, self.tool_choice, self.held, self.error, self.cause)
 
     async def _until_settled(self, request: Request) -> Reply | GiveUp:
@@ -57,29 +57,29 @@ class _Tries:
                 self.error = error.with_traceback(None)  # its frames would keep the session in memory
             else:
                 # An error may quote a user's words, so other runs learn only from a request that worked.
-                if refused := refused_in(self._lease.run, self.model):
+                if refused := refused_in(self._journal.run, self.model):
                     self._agent.refused_settings[self.model] = refused
                 return reply
             refused = [name for name in self.error.settings if is_sent(self._settings, name)]
-            if refused and self._output == "none" and not self._lease.run.activity:
+            if refused and self._output == "none" and not self._journal.run.activity:
                 await self._report_retry()
                 await self._drop_settings(refused)
                 continue
-            fallback = self._agent.preset.models[self.model].fallback
+            fallback = self._agent.preset.model_entry(self.model).fallback
             verdict = after_failure(
                 self.error,
                 output=self._output,
-                activity=self._lease.run.activity,
+                activity=self._journal.run.activity,
                 retries=retries,
                 max_retries=self._agent.limits.max_retries,
-                seconds_left=self._lease.seconds_left(),
+                seconds_left=self._journal.seconds_left(),
                 has_fallback=fallback is not None,
             )
             if isinstance(verdict, GiveUp):
                 return verdict
             if isinstance(verdict, Again):
                 await self._report_retry()
-                await self._lease.pause(verdict.wait)
+                await self._journal.pause(verdict.wait)
                 retries += 1
             else:
                 await self._report_retry(fallback)
@@ -91,10 +91,10 @@ class _Tries:
         return message and self._agent.secrets.blank(message).encode(errors="replace").decode()
 
     async def _attempt(self, request: Request) -> Reply:
-        self.model = answering(self.model, self._lease.run.fallbacks)
-        provider, entry = self._agent.providers[self.model], self._agent.preset.models[self.model]
+        self.model = answering(self.model, self._journal.run.fallbacks)
+        provider, entry = self._agent.providers[self.model], self._agent.preset.model_entry(self.model)
         if loading := provider.loading():
-            await self._lease.off_the_clock(loading)
+            await self._journal.off_the_clock(loading)
         self.held, self._output, self.tool_choice = {}, "none", request.tool_choice
         request = for_model(request, self._agent.preset, self.model)
         request = await self._without_refused(request)
@@ -104,7 +104,7 @@ class _Tries:
             try:
                 return await provider.generate(request, self._show)
             except GenerationError as error:
-                run = self._lease.run
+                run = self._journal.run
                 if not forced or error.fault != "required_refused" or run.activity or run.round_shown:
                     raise
             if len(_unforced) < MAX_UNFORCED:
@@ -112,38 +112,41 @@ class _Tries:
         return await self._attempt(replace(request, tool_choice="auto"))
 
     async def _without_refused(self, request: Request) -> Request:
-        settings = without_refused(request, self._lease.run, self.model).settings
+        settings = without_refused(request, self._journal.run, self.model).settings
         refused = self._agent.refused_settings.get(self.model, ())
         if names := [name for name in refused if is_sent(settings, name)]:
             await self._drop_settings(names)
-        return without_refused(request, self._lease.run, self.model)
+        return without_refused(request, self._journal.run, self.model)
 
     async def _show(self, channel: News, text: str) -> None:
         if channel == "hosted_tool" or channel == "unknown_event":
             acted = e.SideEffectSeen(channel, text[:LONGEST_NAME])
-            await self._lease.write(lambda turn: turn.emit(acted))
+            await self._journal.write(lambda turn: turn.emit(acted))
         elif self._live:
             self._output = "visible"
-            await self._lease.show(channel, text)
+            await self._journal.show(channel, text)
         else:
             self._output = "held"
             self.held.setdefault(channel, []).append(text)
 
     async def _drop_settings(self, names: list[str]) -> None:
-        model, listed = self._agent.preset.models[self.model].model, " and ".join(f"`{n}`" for n in names)
+        model, listed = (
+            self._agent.preset.model_entry(self.model).model,
+            " and ".join(f"`{n}`" for n in names),
+        )
 
         def drop(turn: Turn) -> None:
             remember_refused(turn, self.model, names)
             turn.note(f"{model} refused {listed}, so the request was sent without. Remove the setting.")
 
-        await self._lease.write(drop)
+        await self._journal.write(drop)
 
     async def _report_retry(self, fallback: str | None = None) -> None:
         def report(turn: Turn) -> None:
             retry_report.failure(turn, self.error, self.cause, "still_open")
             if fallback is not None:
-                new, old = (self._agent.preset.models[name].model for name in (fallback, self.model))
+                new, old = (self._agent.preset.model_entry(name).model for name in (fallback, self.model))
                 turn.emit(e.FellBack(self.model, fallback))
                 turn.note(f"{new} answers in place of {old}. {self.cause}")
 
-        await self._lease.write(report)
+        await self._journal.write(report)

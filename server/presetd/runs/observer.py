@@ -165,7 +165,7 @@ class Observer:
         """Unless it is the run's `own`, it is a handler's question, whose model the log doesn't name."""
         model = None
         agent = self._agents.cached(leg.session.preset, leg.run.started)
-        if agent and (own or len(agent.preset.models) == 1):
+        if agent and (own or len(agent.providers) == 1):
             model = agent.preset.models[answering(agent.preset.model, leg.fallbacks)]
         generation, leg.mark = Generated(leg.mark, at, model, usage, error), at
         for sink in self.sinks:

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 
+from msgspec.structs import replace
+
 from presetd.contracts.handler import Consult
 from presetd.domain.messages import Reply, Request
 from presetd.errors import Refusal, StoreError, ToolError, UnknownOutcome, UnsetVariable
@@ -17,6 +19,7 @@ from presetd.runs.agents import Agents, LiveAgent
 from presetd.runs.checking import ReplyChecker
 from presetd.runs.current_run import current_run
 from presetd.runs.generation import generate
+from presetd.runs.hooks import HandlerCalls, operation_id
 from presetd.runs.lease import Lease, Superseded
 from presetd.sessions.quota import over_quota
 from presetd.util.validation import without_blocking
@@ -53,6 +56,8 @@ class Runner:
                     result = await self._over_quota() or await self._generate(request)
                 case w.CallTools(attempts):
                     result = await self._call_tools(attempts)
+                case w.RunHook():
+                    result = await self._run_hook(work)
                 case Consult():
                     result = await self._over_quota() or await self._consult(work)
                 case w.Preload(query):
@@ -80,7 +85,7 @@ class Runner:
             self._agent = await self._agents.of_run(self.lease.log.row.preset, self.lease.run.started)
         except Refusal as refusal:
             message = str(refusal)
-            await self.lease.write(lambda turn: fail(turn, (), "internal_error", message))
+            await self.lease.write(lambda turn: fail(turn, None, "internal_error", message))
             return False
         self._checks = ReplyChecker(self._agent, self._agents)
         return True
@@ -112,6 +117,8 @@ class Runner:
         obstacle = await without_blocking(lambda: agent.obstacle(run), size)
         if self.lease.seconds_left() <= 0:
             raise TimeoutError
+        if agent.handler_error:
+            return w.Failed("handler_error", agent.handler_error)
         return w.Failed("misconfigured", obstacle) if obstacle else w.Ready()
 
     async def _over_quota(self) -> w.Failed | None:
@@ -129,6 +136,11 @@ class Runner:
 
     async def _consult(self, consult: Consult) -> w.Consulted:
         return w.Consulted(await generate(self.lease, self._agent, consult.request, consult.model))
+
+    async def _run_hook(self, work: w.RunHook) -> w.Hooked:
+        await self.lease.confirm()
+        operation = operation_id(self.lease.run_id, work.handler.name, work.hook, work.subject)
+        return await HandlerCalls(self._agent, work.handler, self.lease).run(work, operation)
 
     async def _preload(self, query: str) -> w.Preloaded:
         try:
@@ -159,11 +171,30 @@ class Runner:
             if self._checks.present(self.lease.run) is not attempt.allowed_by:
                 return w.NotSent(attempt.call)
         await self.lease.confirm()
-        try:
-            result = await self._agent.call(attempt.tool, attempt.arguments, attempt.context)
-            called = w.Called(attempt.call, result)
-        except (ToolError, UnknownOutcome, UnsetVariable) as error:
-            called = w.Called(attempt.call, error.with_traceback(None))  # frames would keep the session alive
+        called = await (self._call_handler(attempt) if attempt.tool.tool.handler else self._send(attempt))
         if not isinstance(called.outcome, UnknownOutcome | UnsetVariable):
             self._returned.append(called)
         return called
+
+    async def _send(self, attempt: w.Attempt) -> w.Called:
+        try:
+            return w.Called(
+                attempt.call, await self._agent.call(attempt.tool, attempt.arguments, attempt.context)
+            )
+        except (ToolError, UnknownOutcome, UnsetVariable) as error:
+            return w.Called(attempt.call, error.with_traceback(None))  # frames would keep the session alive
+
+    async def _call_handler(self, attempt: w.Attempt) -> w.Called:
+        """What a handler's tool changes through `ctx` is committed with its outcome, if that is known."""
+        bound = next(each for each in self._agent.bound if each.name == attempt.tool.tool.handler)
+        ctx = HandlerCalls(self._agent, bound, self.lease).ctx
+        ctx.operation_id = attempt.context.operation_id
+        called = await self._send(replace(attempt, context=replace(attempt.context, handler_context=ctx)))
+        if isinstance(called.outcome, UnknownOutcome):
+            return called
+        try:
+            return replace(called, effects=ctx.take_effects())
+        except (TypeError, ValueError, RecursionError) as error:
+            return replace(
+                called, handler_error=f"The handler {bound.name} failed in {attempt.tool.name}. {error}"
+            )

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import aiohttp
 
@@ -12,25 +13,29 @@ from presetd.domain.views import DecisionBody, Run, Transcript
 from presetd.errors import Conflict, Refusal, StoreError, no_such_run
 from presetd.events import Payer, RunStarted
 from presetd.events.turn import Change, Turn
+from presetd.loop.commands import BUILT_IN, Command
 from presetd.loop.decisions import decide, refuse_if_decided_since
 from presetd.loop.finish import cancel
-from presetd.loop.start import Anew, Ask, open_run, retry_run
+from presetd.loop.start import Anew, Ask, Screened, open_run, refuse_unfit, retry_run, run_started
 from presetd.presets.catalogue import Catalogue, site_of
 from presetd.presets.preset import Preset
 from presetd.runs.agents import Agents, LiveAgent
+from presetd.runs.hooks import operation_id
 from presetd.runs.http_client import open_http
+from presetd.runs.journal import Scratch
 from presetd.runs.observer import Observer
+from presetd.runs.screening import Screening, needs_screening
 from presetd.runs.supervisor import Supervisor
 from presetd.runs.waiting import with_present_needs
 from presetd.sessions.feed import Feed
 from presetd.sessions.log import SessionLog, Sessions
 from presetd.sessions.quota import over_quota
-from presetd.sessions.resends import Resend
+from presetd.sessions.resends import KeyedResend, Resend
 from presetd.sessions.transcript import entries_of, fold, transcript
 from presetd.store import open_store
+from presetd.tools.entry import Approval
 from presetd.tools.kinds import mcp
 from presetd.tools.kinds.mcp.pool import tended
-from presetd.tools.loaded import LoadedTool
 from presetd.tools.source import ToolSource
 
 MAX_RACES = 5
@@ -49,12 +54,15 @@ class Runs:
         self.sessions = Sessions(store, self.observer.take)
         self.supervisor = Supervisor(store, self.sessions, self.agents)
         self.max_runs = MAX_RUNS  # in progress in this process
+        self._screening: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()  # by session
         self._starting: set[object] = set()  # a place for each run that is being committed
 
     async def chat(self, preset: Preset, ask: Ask, by: Key, resend: Resend | None = None) -> Feed:
         agent = await self.agents.of_preset(preset, ask.plain)
-        command = ask.command(preset)
-        if approves := command is not None and command.word == "approve":
+        await agent.load_handlers()
+        command = ask.command(agent)
+        approves = command is not None and command.word == "approve"
+        if command and command.word in ("approve", "deny"):
             await agent.load()
         for _ in range(MAX_RACES):
             if resend and (earlier := await resend.earlier_run(self.store, self.sessions)):
@@ -66,7 +74,7 @@ class Runs:
                 )
                 raise Refusal(409, "already_decided", message)
             try:
-                return await self._open(agent, ask, by, resend.receipt() if resend else None)
+                return await self._open(agent, ask, command, by, resend)
             except Conflict:
                 continue  # another request has just made the session, or used the receipt
             except Refusal as refusal:
@@ -77,7 +85,9 @@ class Runs:
                 raise
         raise StoreError("The session keeps changing under this request.")
 
-    async def _open(self, agent: LiveAgent, ask: Ask, by: Key, receipt: Receipt | None) -> Feed:
+    async def _open(
+        self, agent: LiveAgent, ask: Ask, command: Command | None, by: Key, resend: Resend | None
+    ) -> Feed:
         self._refuse_if_stopping()
         await self.store.put_revision(agent.preset.revision, agent.preset.sources)
         row = await self.store.find_session(ask.owner, agent.preset.id, ask.session) if ask.session else None
@@ -88,12 +98,47 @@ class Runs:
             log = self.sessions.new(ask.owner, agent.preset.id, ask.session, ask.user)
         else:
             log = await self.sessions.open(row)
-        return await self._answer(
-            log, lambda change: open_run(change, agent, ask, by, self.store.worker), by, receipt
-        )
+        if agent.python_handlers and not (command and command.word in BUILT_IN):
+            await self.supervisor.wait_for_end_hooks(log)
+
+        async def commit(screened: Screened) -> Feed:
+            def step(change: Change) -> str:
+                return open_run(change, agent, ask, by, self.store.worker, screened)
+
+            return await self._answer(log, step, by, resend.receipt() if resend else None)
+
+        if not needs_screening(agent, ask, command):
+            return await commit(Screened(ask.messages, command))
+        # One message at a time, so that each finds the state that the one before it left.
+        async with self._screening.setdefault((ask.owner, agent.preset.id, log.row.name), asyncio.Lock()):
+            return await commit(await self._screen(log, agent, ask, command, by, resend))
+
+    async def _screen(
+        self,
+        log: SessionLog,
+        agent: LiveAgent,
+        ask: Ask,
+        command: Command | None,
+        by: Key,
+        resend: Resend | None,
+    ) -> Screened:
+        """No hook runs for a message that is refused in any case."""
+        refuse_unfit(log.state, agent, ask, command)
+        started = run_started(log.state, agent, ask, by, self.store.worker)
+        if not command:
+            self._refuse_if_crowded()
+            if over := await over_quota(self.store, started.payer):
+                raise over
+        if isinstance(resend, KeyedResend):
+            request_id = resend.receipt().key
+        else:
+            place = (ask.owner, agent.preset.id, log.row.name, len(log.state.runs))
+            request_id = operation_id(*place, ask.messages[-1].text)
+        journal = Scratch(log, started, agent.limits.deadline_seconds)
+        return await Screening(agent, journal, request_id).screen(ask, command)
 
     async def retry(self, row: RunRow, stream: bool, by: Key, anew: Anew | None = None) -> Feed:
-        """The new run is on the preset's present revision: mending the file is often why it is retried."""
+        """The new run is on the preset's present revision: fixing the file is often why it is retried."""
         self._refuse_if_stopping()
         log = await self._log_of(row)
         started = log.state.runs[row.id].started
@@ -101,6 +146,7 @@ class Runs:
             agent = await self.agents.of_preset(anew.preset, started.plain)
         else:
             agent = await self._agent_now(row.session.preset, started)
+        await agent.load_handlers()
         await self.store.put_revision(agent.preset.revision, agent.preset.sources)
         with _erased():
             return await self._answer(
@@ -111,12 +157,12 @@ class Runs:
         """`seen` is how many decisions the call had when the person read it. It may wait anew since."""
         self._refuse_if_stopping()
         log = await self._log_of(row)
-        has_tool = await self._tools_now(row.session.preset, log.state.runs[row.id].started)
+        approval_now = await self._approvals_now(row.session.preset, log.state.runs[row.id].started)
 
         def step(change: Change) -> str:
             if seen is not None:
                 refuse_if_decided_since(change.session.runs[row.id], body.call, seen)
-            decide(Turn(change, row.id), body, by, self.store.worker, has_tool)
+            decide(Turn(change, row.id), body, by, self.store.worker, approval_now)
             return row.id
 
         with _erased():
@@ -209,7 +255,7 @@ class Runs:
             return await self.agents.of_run(preset_id, started)
         return await self.agents.of_preset(self.catalogue.get(preset_id), started.plain)
 
-    async def _tools_now(self, preset_id: str, started: RunStarted) -> Callable[[str], LoadedTool | None]:
+    async def _approvals_now(self, preset_id: str, started: RunStarted) -> Callable[[str], Approval | None]:
         try:
             agent = await self._agent_now(preset_id, started)
         except Refusal as refusal:
@@ -217,7 +263,7 @@ class Runs:
                 raise
             return lambda name: None
         await agent.load()
-        return agent.toolbox.get
+        return agent.approval_of
 
     def _refuse_if_crowded(self) -> None:
         if len(self.supervisor) + len(self._starting) >= self.max_runs:

@@ -51,7 +51,7 @@ async def describe(agents: Agents, own: LiveAgent | None, view: Run, run: RunSta
     described = {}
     for call in (call for call in view.tool_calls if call.id in run.awaited):
         tools = [tool for agent in (own, newer) if agent and (tool := agent.toolbox.get(call.name))]
-        described[call.id] = Awaited(_why(call, tools), _fixed(own, run, call) if own else None)
+        described[call.id] = Awaited(_why(run, call, tools), _fixed(own, run, call) if own else None)
     return described
 
 
@@ -77,10 +77,11 @@ def _source(agent: LiveAgent, tool: LoadedTool) -> ToolSource:
     return next(each.source for each in agent.toolbox.outcomes if any(tool.tool is t for t in each.tools))
 
 
-def _why(call: Call, tools: list[LoadedTool]) -> Why:
+def _why(run: RunState, call: Call, tools: list[LoadedTool]) -> Why:
     if call.status == "unknown":
         return "outcome"
-    if tools and not any(tool.approval for tool in tools):
+    asked = any(ran.verdict in ("approval", "approver") for ran in run.verdicts_of("before_tool", call.id))
+    if tools and not asked and not any(tool.approval for tool in tools):
         return "earlier_outcome"
     return "approver" if call.needs_approver else "approval"
 

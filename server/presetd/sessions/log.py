@@ -12,6 +12,7 @@ from presetd import events as e
 from presetd.contracts.store import Receipt, RunRow, SessionRow, Store
 from presetd.domain.messages import Channel
 from presetd.errors import Conflict, LeaseLost, StoreError
+from presetd.events.run import RunState
 from presetd.events.session import SessionState
 from presetd.events.turn import Change
 from presetd.sessions.packing import Erased, Unpacker, decode_entries, packed
@@ -43,6 +44,7 @@ class SessionLog:
         self.failure: StoreError | None = None  # why this process can't drive the run just now
         self.closed = False  # nothing more will come through this object
         self.stale = False  # another process is said to have changed it
+        self.end_hooks_due: set[str] = set()  # ended runs whose `on_end` hooks are this process's to start
         self.readers: set[asyncio.Event] = set()
         self._seq = 0
         self._lock = asyncio.Lock()
@@ -116,6 +118,7 @@ class SessionLog:
             if change.entries:
                 self.state = SessionState(self.entries)
             raise
+        self.end_hooks_due.update(r.id for r in rows if r.last_seq and r.worker == worker)
         self._took(1, size, change.entries)
         self._observe(self, change.entries)
         return result
@@ -130,16 +133,22 @@ class SessionLog:
                 id=run.id,
                 session=self.row,
                 user=run.started.user,
-                status=run.status,
+                # Until its `on_end` hooks have run, the row makes another server take over after a crash.
+                status="running" if run.end_hooks_due else run.status,
                 created_at=run.created_at,
                 first_seq=seq,
                 last_seq=seq if run.ended else None,
-                worker=run.worker if run.status == "running" else None,
+                worker=self._worker_of(run),
                 undecided=run.status != "running" and bool(run.awaited),
                 revision=run.started.revision,
             )
             for run in moved.values()
         ]
+
+    def _worker_of(self, run: RunState) -> str | None:
+        if run.end_hooks_due:
+            return run.end_hooks_taken[-1].worker if run.end_hooks_taken else self.store.worker
+        return run.worker if run.status == "running" else None
 
     async def _catch_up(self) -> bool:
         commits = await self.store.read(self.row.id, self._seq + 1)

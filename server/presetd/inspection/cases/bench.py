@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 from aiohttp import ClientSession
 
 from presetd.contracts.store import Store
+from presetd.domain.messages import Request, UserMessage
 from presetd.domain.views import Call
-from presetd.handlers.finish_check import judge_request, read_verdict
+from presetd.handlers.finish_check import JUDGE, VERDICT, judge_prompt, read_verdict
 from presetd.inspection.cases.chat import chat_of
 from presetd.inspection.cases.outcome import (
     Failure,
@@ -101,7 +102,8 @@ class Bench:
         self, case: Case, requests: list[str], calls: list[Call], answer: str
     ) -> tuple[bool, str]:
         *earlier, request = requests or [""]
-        question = judge_request(request, case.expect.judge, calls, answer, earlier)
+        prompt = judge_prompt(request, case.expect.judge, calls, answer, earlier)
+        question = Request(system=JUDGE, messages=[UserMessage(prompt)], output_schema=VERDICT)
         judge = Judge(self._preset, self._site, self._http, question)
         async with self._runs(judge) as runs:
             ask = Ask(owner=KEY.name, messages=question.messages, plain=True)

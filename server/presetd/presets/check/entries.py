@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from presetd.contracts.handler import Handler
+from presetd.contracts.handler import HandlerEntry
 from presetd.handlers import HANDLERS
 from presetd.presets.check.decoding import decode
 from presetd.presets.check.references import environment_findings
@@ -53,7 +53,7 @@ def handler_name(item: Node, problems: Problems) -> str | None:
     return None
 
 
-def read_handler(name: str, item: Node, problems: Problems) -> tuple[Handler | None, Node]:
+def read_handler(name: str, item: Node, problems: Problems) -> tuple[HandlerEntry | None, Node]:
     handler, node = decode(HANDLERS[name], with_tag(item, "type", name), problems)
     problems.add_findings(node, environment_findings(handler))
     return handler, node

@@ -7,14 +7,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import fields, replace
 
-from presetd.contracts.handler import Handler
+from presetd.contracts.handler import HandlerEntry
 from presetd.handlers import HANDLERS
 from presetd.presets.check.decoding import decode
 from presetd.presets.check.entries import handler_name, long_form, read_handler, read_tool, tag_of
 from presetd.presets.check.references import environment_findings, named, variable_findings
 from presetd.presets.check.shared import Shared
 from presetd.presets.preset import Preset
-from presetd.presets.problems import quoted
+from presetd.presets.problems import errors, quoted
 from presetd.presets.spec import PresetSpec
 from presetd.presets.yaml.nodes import Node, Place, Problems
 from presetd.providers.entry import ModelEntry
@@ -46,7 +46,7 @@ class Linker:
         self.tool_lines: dict[str, int] = {}
         self.all_tools_known = True
         self.stable_at: Place | None = None
-        self.handlers: list[Handler] = []
+        self.handlers: list[HandlerEntry] = []
         self.handler_tools: dict[str, str] = {}  # what each is reserved by
 
     def link(self, preset_id: str, root: Node) -> Preset | None:
@@ -83,6 +83,7 @@ class Linker:
         built = (len(self.tools), len(self.handlers)) == (len(spec.tools), len(spec.handlers))
         if self.problems.incomplete or not built or not self.models:
             return None
+        other_models = self.other_models() if any(name == "python" for name, _ in listed) else {}
         sources = msgspec.json.encode(self.sources)
         return Preset(
             id=preset_id,
@@ -95,7 +96,23 @@ class Linker:
             tools=tuple(self.tools),
             variables=spec.defaults(),
             lazy=lazy,
+            other_models=other_models,
         )
+
+    def other_models(self) -> dict[str, ModelEntry]:
+        """Only a handler's code tells which models it asks, so every sound entry joins the revision."""
+        entries = self.shared.models.entries
+        sound = {
+            name: entry.settings
+            for name, entry in entries.items()
+            if entry.settings and name not in self.models and not errors(entry.problems.found)
+        }
+        while lacking := [
+            n for n, m in sound.items() if m.fallback and m.fallback not in sound | self.models
+        ]:
+            del sound[lacking[0]]
+        self.sources.models.update({name: entries[name].node.data() for name in sound})
+        return sound
 
     def add_model(self, name: str | None, place: Place, *, implied: bool = False) -> None:
         """Take in an entry of _models.yaml and its fallbacks."""
@@ -144,7 +161,7 @@ class Linker:
                 continue
             listed.append((name, item))
             kind, line = HANDLERS[name], item.at[0]
-            if name in lines:
+            if name in lines and not kind.may_repeat:
                 message = f"`{name}` is listed twice, on line {lines[name]} and on line {line}. Keep one."
                 self.problems.add(item.at, "duplicate-handler", message)
                 continue

@@ -31,11 +31,13 @@ class Function:
         self.hidden = self._signature.hidden
         self.defaults = self._signature.defaults
 
-    async def run(self, arguments: dict[str, Any], context: CallContext) -> ToolResult:
+    async def run(self, arguments: dict[str, Any], context: CallContext, /, **more: Any) -> ToolResult:
+        """`more` are arguments that don't come from the model."""
+
         def call() -> Any:
             with as_tool_error():
                 bound = self._signature.bind(arguments, context.operation_id)
-                value = self._function(*bound.args, **bound.kwargs)
+                value = self._function(*bound.args, **bound.kwargs | more)
             # A generator or a database cursor is read on the thread that made it.
             return value if inspect.isawaitable(value) or _is_stream(value) else _text(value)
 

@@ -1,0 +1,93 @@
+"""Runs `on_message` and a Python handler's command, before anything of the message is stored."""
+
+from msgspec.structs import replace
+
+from presetd import events as e
+from presetd.domain.messages import Message, UserMessage
+from presetd.handlers.bound import Bound
+from presetd.loop.commands import Command
+from presetd.loop.context import Effect, public_message
+from presetd.loop.start import Ask, Screened
+from presetd.loop.work import RunHook
+from presetd.runs.agents import LiveAgent
+from presetd.runs.hooks import HandlerCalls, operation_id
+from presetd.runs.journal import Scratch
+
+
+class _Refused(Exception):
+    def __init__(self, ran: e.HookRan) -> None:
+        self.ran = ran
+
+
+def needs_screening(agent: LiveAgent, ask: Ask, command: Command | None) -> bool:
+    """A command without words has no text to look at, so `/cancel` works whatever a handler does."""
+    if command and _python_command(agent, ask, command):
+        return True
+    return bool(agent.hooks["on_message"]) and (command is None or bool(command.rest))
+
+
+def _python_command(agent: LiveAgent, ask: Ask, command: Command) -> Bound | None:
+    bound = agent.commands.get(command.word)
+    return bound if bound and not bound.built_in and not ask.stateless else None
+
+
+class Screening:
+    def __init__(self, agent: LiveAgent, journal: Scratch, request_id: str) -> None:
+        """`request_id` must be the same when the request is sent again after a crash."""
+        self._agent, self._journal, self._request_id = agent, journal, request_id
+        self._calls: dict[str, HandlerCalls] = {}
+        self._effects: list[Effect] = []
+        self._passed: list[Message] = []
+
+    async def screen(self, ask: Ask, command: Command | None) -> Screened:
+        try:
+            if command:
+                return await self._command(ask, command)
+            for index, message in enumerate(ask.messages):
+                is_new = index == len(ask.messages) - 1
+                self._passed.append(
+                    await self._message(message, is_new) if isinstance(message, UserMessage) else message
+                )
+        except _Refused as refused:
+            return Screened([], command, self._effects, refusal=refused.ran)
+        return Screened(self._passed, None, self._effects)
+
+    async def _command(self, ask: Ask, command: Command) -> Screened:
+        """Hooks get only the words, so no replacement can make or unmake a command."""
+        message = ask.messages[-1]
+        if (
+            command.rest
+            and (words := (await self._message(UserMessage(command.rest), True)).text) != command.rest
+        ):
+            command = replace(command, rest=words.strip())
+            message = UserMessage(f"/{command.word} {command.rest}")
+        answer = None
+        if bound := _python_command(self._agent, ask, command):
+            answer = await self._run(RunHook(bound, "command", command.word, (command.rest,)), True)
+        return Screened([message], command, self._effects, answer=answer)
+
+    async def _message(self, message: UserMessage, is_new: bool) -> UserMessage:
+        for bound in self._agent.hooks["on_message"]:
+            public = public_message(message, with_data=True)
+            ran = await self._run(RunHook(bound, "on_message", "", (public,)), is_new)
+            if ran.verdict == "replace":
+                message = replace(message, text=ran.text)
+        return message
+
+    async def _run(self, work: RunHook, is_new: bool) -> e.HookRan:
+        """Of a client's history, only the verdicts that changed something are recorded."""
+        name = work.handler.name
+        if name not in self._calls:
+            self._calls[name] = HandlerCalls(self._agent, work.handler, self._journal)
+            self._calls[name].ctx.earlier_messages = self._passed
+        hooked = await self._calls[name].run(
+            work, operation_id(self._request_id, name, work.hook, len(self._passed))
+        )
+        ran = hooked.verdict
+        self._effects += (*self._journal.take_events(), *hooked.effects)
+        if is_new or ran.verdict != "pass":
+            # A later handler may yet replace or stop this text.
+            self._effects.append(replace(ran, text="") if ran.verdict == "replace" else ran)
+        if ran.verdict in ("stop", "error"):
+            raise _Refused(ran)
+        return ran
