@@ -1,4 +1,4 @@
-"""The Chat Completions protocol: what is sent. `chat_stream` reads what comes back."""
+"""The Chat Completions protocol: what is sent. `stream.py` reads what comes back."""
 
 from copy import copy
 from typing import Any

@@ -1,4 +1,4 @@
-"""Anthropic's Messages protocol: what is sent. `messages_stream` reads what comes back."""
+"""Anthropic's Messages protocol: what is sent. `stream.py` reads what comes back."""
 
 import hashlib
 from collections.abc import Iterator
