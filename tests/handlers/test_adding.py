@@ -11,10 +11,8 @@ PAGE = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
 IMPORTS = """\
 from typing import Annotated, ClassVar
 from msgspec import Meta
-from presetd.contracts.handler import GoOn
-from presetd.events.turn import Turn
+from presetd.api import Context, Continue, Reply
 from presetd.handlers.base import BaseHandler
-from presetd.domain.messages import AssistantMessage
 """
 
 

@@ -80,7 +80,8 @@ def test_a_kill_at_any_commit_repeats_no_verdict_and_unguards_no_call(
         nothing_left_to_run(server)
         server.stop()
 
-        assert (run["text"], run["notes"], ledger.effects) == ("Done.", steps[:-1], ["store"]), number
+        notes = [note for note in run["notes"] if note in STEPS]
+        assert (run["text"], notes, ledger.effects) == ("Done.", steps[:-1], ["store"]), number
         assert [(c["status"], c["result"][:7]) for c in run["tool_calls"]] == [
             ("succeeded", "checked"),
             ("denied", "This ca"),

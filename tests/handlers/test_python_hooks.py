@@ -1,6 +1,7 @@
 """The hooks of `type: python` handlers, and what their verdicts do."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -106,6 +107,26 @@ def test_a_replaced_or_stopped_text_is_never_stored_or_sent(site, provider):
         assert text not in json.dumps(provider.requests)
         assert text.encode() not in stored(site)
     assert b"Pin X" in stored(site)
+
+
+def test_an_answer_that_quotes_a_stopped_text_is_not_stored(site, provider):
+    server = site.serve(
+        handlers=[handler(site, hook("on_message", "await ctx.ask(message.text)", "return Stop('No.')"))]
+    )
+    provider.script(say("It holds a secret word."))
+
+    assert server.chat("A secret word")["usage"]["input_tokens"] == 10
+    assert b"secret word" not in stored(site)
+
+
+def test_a_resend_that_overtakes_its_first_try_runs_no_hook_again(site, provider):
+    server = site.serve(handlers=[handler(site, hook("on_message", "trace()", "await asyncio.sleep(0.1)"))])
+    provider.script(say("Hello."))
+
+    with ThreadPoolExecutor() as pool:
+        runs = pool.map(lambda _: server.chat("Hi", headers={"Idempotency-Key": "k"}), range(2))
+
+    assert (len({run["id"] for run in runs}), traced(site)) == (1, [[]])
 
 
 def test_the_reason_of_a_denial_passes_on_message(site, provider, ledger):

@@ -15,9 +15,10 @@ NO_ARGUMENTS = {"type": "object", "properties": {}}
 
 
 class BaseHandler(Settings, Handler, frozen=True):
-    """A built-in handler is its settings, with the hooks of `presetd.api`.
+    """A built-in handler is its settings, written on `presetd.api`.
 
-    They await nothing but `ctx.ask`, so the loop runs them inside its own commits, at no extra cost.
+    It may have `before_request`, `after_round`, tools and commands. They await nothing but `ctx.ask`, so the
+    loop runs them inside its own commits, at no extra cost.
     """
 
     aliases: ClassVar[tuple[str, ...]] = ()

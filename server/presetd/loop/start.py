@@ -74,6 +74,8 @@ def refuse_unfit(session: SessionState, agent: Agent, ask: Ask, command: Command
         raise Refusal(400, "invalid_attachment", why, param="attachments")
     if session.active and not command:
         raise _busy(session.active, hint_if_not_alone(ask.messages[-1].text))
+    if not command and not ask.plain:
+        _refuse_missing(agent.preset, session.variables | ask.variables)
 
 
 def open_run(
@@ -183,11 +185,8 @@ def _start(change: Change, started: e.RunStarted) -> Turn:
 
 
 def _set_to_work(turn: Turn, agent: Agent) -> str:
-    started = turn.run.started
-    required = (name for name, default in agent.preset.variables.items() if default is None)
-    if not started.plain and (missing := [name for name in required if name not in started.variables]):
-        message = f"This preset needs a value in `variables` for {', '.join(map(quoted, missing))}."
-        raise Refusal(400, "missing_variable", message, param="variables")
+    if not turn.run.started.plain:
+        _refuse_missing(agent.preset, turn.run.started.variables)
     if not agent.preloads:  # the search needs the loaded tools, so the runner starts that round
         start_round(turn, agent)
     return turn.run.id
@@ -247,3 +246,10 @@ def _refuse_undeclared(preset: Preset, variables: dict[str, str]) -> None:
         if name not in preset.variables:
             message = f"This preset has no variable {quoted(name)}.{suggestion(name, preset.variables)}"
             raise Refusal(400, "unknown_variable", printable(message), param="variables")
+
+
+def _refuse_missing(preset: Preset, variables: dict[str, str]) -> None:
+    required = (name for name, default in preset.variables.items() if default is None)
+    if missing := [name for name in required if name not in variables]:
+        message = f"This preset needs a value in `variables` for {', '.join(map(quoted, missing))}."
+        raise Refusal(400, "missing_variable", message, param="variables")

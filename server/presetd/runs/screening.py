@@ -12,6 +12,8 @@ from presetd.loop.work import RunHook
 from presetd.runs.agents import LiveAgent
 from presetd.runs.hooks import HandlerCalls, operation_id
 from presetd.runs.journal import Scratch
+from presetd.sessions.log import SessionLog
+from presetd.sessions.resends import KeyedResend, Resend
 
 
 class _Refused(Exception):
@@ -32,14 +34,23 @@ def _python_command(agent: LiveAgent, ask: Ask, command: Command) -> Bound | Non
 
 
 class Screening:
-    def __init__(self, agent: LiveAgent, journal: Scratch, request_id: str) -> None:
-        """`request_id` must be the same when the request is sent again after a crash."""
-        self._agent, self._journal, self._request_id = agent, journal, request_id
+    def __init__(
+        self, agent: LiveAgent, log: SessionLog, started: e.RunStarted, ask: Ask, resend: Resend | None
+    ) -> None:
+        self._agent, self._ask = agent, ask
+        self._journal = Scratch(log, started, agent.limits.deadline_seconds)
+        # The same when the request is sent again after a crash.
+        self._request_id = (
+            resend.receipt().key
+            if isinstance(resend, KeyedResend)
+            else operation_id(ask.owner, log.row.preset, log.row.name, len(log.starts), ask.messages[-1].text)
+        )
         self._calls: dict[str, HandlerCalls] = {}
         self._effects: list[Effect] = []
         self._passed: list[Message] = []
 
-    async def screen(self, ask: Ask, command: Command | None) -> Screened:
+    async def screen(self, command: Command | None) -> Screened:
+        ask = self._ask
         try:
             if command:
                 return await self._command(ask, command)
@@ -84,7 +95,11 @@ class Screening:
             work, operation_id(self._request_id, name, work.hook, len(self._passed))
         )
         ran = hooked.verdict
-        self._effects += (*self._journal.take_events(), *hooked.effects)
+        # A model's answer may quote the text, so only its cost is stored.
+        asked = (
+            replace(x, text="") if isinstance(x, e.Consulted) else x for x in self._journal.take_events()
+        )
+        self._effects += (*asked, *hooked.effects)
         if is_new or ran.verdict != "pass":
             # A later handler may yet replace or stop this text.
             self._effects.append(replace(ran, text="") if ran.verdict == "replace" else ran)

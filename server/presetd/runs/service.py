@@ -20,9 +20,7 @@ from presetd.loop.start import Anew, Ask, Screened, open_run, refuse_unfit, retr
 from presetd.presets.catalogue import Catalogue, site_of
 from presetd.presets.preset import Preset
 from presetd.runs.agents import Agents, LiveAgent
-from presetd.runs.hooks import operation_id
 from presetd.runs.http_client import open_http
-from presetd.runs.journal import Scratch
 from presetd.runs.observer import Observer
 from presetd.runs.screening import Screening, needs_screening
 from presetd.runs.supervisor import Supervisor
@@ -54,16 +52,26 @@ class Runs:
         self.sessions = Sessions(store, self.observer.take)
         self.supervisor = Supervisor(store, self.sessions, self.agents)
         self.max_runs = MAX_RUNS  # in progress in this process
-        self._screening: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()  # by session
+        self._screening: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._starting: set[object] = set()  # a place for each run that is being committed
 
     async def chat(self, preset: Preset, ask: Ask, by: Key, resend: Resend | None = None) -> Feed:
         agent = await self.agents.of_preset(preset, ask.plain)
         await agent.load_handlers()
         command = ask.command(agent)
-        approves = command is not None and command.word == "approve"
         if command and command.word in ("approve", "deny"):
             await agent.load()
+        place = ask.session or (isinstance(resend, KeyedResend) and resend.receipt().key)
+        if not (place and needs_screening(agent, ask, command)):
+            return await self._join_or_open(agent, ask, command, by, resend)
+        # One at a time, so that a hook finds the state that the last one left, and a resend runs none again.
+        async with self._screening.setdefault((ask.owner, preset.id, place), asyncio.Lock()):
+            return await self._join_or_open(agent, ask, command, by, resend)
+
+    async def _join_or_open(
+        self, agent: LiveAgent, ask: Ask, command: Command | None, by: Key, resend: Resend | None
+    ) -> Feed:
+        approves = command is not None and command.word == "approve"
         for _ in range(MAX_RACES):
             if resend and (earlier := await resend.earlier_run(self.store, self.sessions)):
                 return await self.follow(earlier)
@@ -100,42 +108,21 @@ class Runs:
             log = await self.sessions.open(row)
         if agent.python_handlers and not (command and command.word in BUILT_IN):
             await self.supervisor.wait_for_end_hooks(log)
+        screened = Screened(ask.messages, command)
+        if needs_screening(agent, ask, command):
+            started = run_started(log.state, agent, ask, by, self.store.worker)
+            # No hook runs for a message that is refused in any case.
+            refuse_unfit(log.state, agent, ask, command)
+            if not command:
+                self._refuse_if_crowded()
+                if over := await over_quota(self.store, started.payer):
+                    raise over
+            screened = await Screening(agent, log, started, ask, resend).screen(command)
 
-        async def commit(screened: Screened) -> Feed:
-            def step(change: Change) -> str:
-                return open_run(change, agent, ask, by, self.store.worker, screened)
+        def step(change: Change) -> str:
+            return open_run(change, agent, ask, by, self.store.worker, screened)
 
-            return await self._answer(log, step, by, resend.receipt() if resend else None)
-
-        if not needs_screening(agent, ask, command):
-            return await commit(Screened(ask.messages, command))
-        # One message at a time, so that each finds the state that the one before it left.
-        async with self._screening.setdefault((ask.owner, agent.preset.id, log.row.name), asyncio.Lock()):
-            return await commit(await self._screen(log, agent, ask, command, by, resend))
-
-    async def _screen(
-        self,
-        log: SessionLog,
-        agent: LiveAgent,
-        ask: Ask,
-        command: Command | None,
-        by: Key,
-        resend: Resend | None,
-    ) -> Screened:
-        """No hook runs for a message that is refused in any case."""
-        refuse_unfit(log.state, agent, ask, command)
-        started = run_started(log.state, agent, ask, by, self.store.worker)
-        if not command:
-            self._refuse_if_crowded()
-            if over := await over_quota(self.store, started.payer):
-                raise over
-        if isinstance(resend, KeyedResend):
-            request_id = resend.receipt().key
-        else:
-            place = (ask.owner, agent.preset.id, log.row.name, len(log.state.runs))
-            request_id = operation_id(*place, ask.messages[-1].text)
-        journal = Scratch(log, started, agent.limits.deadline_seconds)
-        return await Screening(agent, journal, request_id).screen(ask, command)
+        return await self._answer(log, step, by, resend.receipt() if resend else None)
 
     async def retry(self, row: RunRow, stream: bool, by: Key, anew: Anew | None = None) -> Feed:
         """The new run is on the preset's present revision: fixing the file is often why it is retried."""
