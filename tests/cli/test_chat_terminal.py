@@ -179,7 +179,7 @@ def test_an_unknown_outcome_is_decided_at_the_prompt(site, provider, chat):
     terminal.sees("The outcome of hang is unknown", "Operation id: ", "Outcome?")
     terminal.enter("succeeded receipt 7")
     terminal.sees("Good.", without="Working")
-    assert provider.requests[1]["messages"][-1]["content"] == "receipt 7"
+    assert provider.requests[1]["messages"][-1]["content"].endswith("succeeded.\nResult: receipt 7")
 
     terminal.enter("Again")
     terminal.sees("Outcome?")

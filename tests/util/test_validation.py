@@ -152,8 +152,8 @@ def test_a_fixed_value_that_cannot_be_checked_is_not_sent(site, provider):
     tool = {"type": "http", "name": "send", "description": "Sends.", "url": provider.url}
     entry = tool | {"parameters": parameters, "fixed": {"code": "{{ code }}"}}
     server = site.serve(tools=[entry], variables={"code": LETTERS})
-    provider.script(call("send"), say("Done."))
-    assert "doesn't fit" in str(server.chat("Go"))
+    assert "doesn't fit" in server.chat("Go", status=502)["error"]["message"]
+    assert provider.requests == []
 
 
 @pytest.mark.parametrize(

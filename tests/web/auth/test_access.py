@@ -136,6 +136,7 @@ class Scene:
             "edit": {"source": source, "edits": []},
             "restore": {"commit": self.commit, "base": base},
             "commit": {"bases": {}},
+            "merge": {"base": source, "mine": source, "theirs": source},
             "diff": {"old": "a", "new": "b"},
             "keys": {"name": "spare"},
         }
