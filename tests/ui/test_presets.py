@@ -46,7 +46,7 @@ def test_from_the_sign_in_link_to_a_commit_and_back(ui, site, server):
     expect(page.locator(".cm-lintRange-error")).to_have_text("goal")
     looks_right(ui)
     button(page, "Save…").click()
-    expect(page.get_by_text("Mend the errors first")).to_be_visible()
+    expect(page.get_by_text("Fix the errors first")).to_be_visible()
     expect(button(page, "Save and commit")).to_be_disabled()
     page.keyboard.press("Escape")
     button(page, "Undo").click()

@@ -36,11 +36,11 @@ function ignoreSecondClicks(): void {
   }, true);
 }
 
-/** When one element with `data-aimed` takes the place of another under a resting pointer, a click is refused. */
+/** If one element with `data-guarded` takes the place of another under a resting pointer, a click is refused. */
 function refuseSwappedTargets(): void {
   let aim: { element: Element; x: number; y: number } | null = null;
   const track = (event: PointerEvent) => {
-    const element = closest(event, "[data-aimed]"), { clientX: x, clientY: y } = event;
+    const element = closest(event, "[data-guarded]"), { clientX: x, clientY: y } = event;
     const moved = !aim || Math.hypot(x - aim.x, y - aim.y) > AT_REST_PX || event.pointerType === "touch";
     if (moved || element === aim?.element) aim = element && { element, x, y };
   };
@@ -48,7 +48,7 @@ function refuseSwappedTargets(): void {
   addEventListener("pointerover", track, true);
   addEventListener("wheel", () => aim = null, { capture: true, passive: true });
   addEventListener("click", (event) => {
-    const element = closest(event, "[data-aimed]");
+    const element = closest(event, "[data-guarded]");
     if (event.detail && element && aim && aim.element !== element) {
       event.stopPropagation();
       toast(

@@ -1,6 +1,6 @@
 import { type ComponentChildren, toChildArray } from "preact";
 import { CircleAlert, CircleCheck, Info, LoaderCircle, type LucideIcon, TriangleAlert } from "lucide-preact";
-import { messageOf } from "../api.ts";
+import { messageOf } from "../lib/api.ts";
 import type { Tone } from "./badge.tsx";
 import { Button } from "./button.tsx";
 import { Icon } from "./icon.tsx";
@@ -48,6 +48,11 @@ export function Failure({ error, retry }: { error: unknown; retry?: () => void }
       </Empty>
     </div>
   );
+}
+
+/** Stands in for data that isn't there: a spinner, or the error with a button to load it again. */
+export function Pending({ error, reload }: { error?: unknown; reload: () => void }) {
+  return error ? <Failure error={error} retry={reload} /> : <Loading />;
 }
 
 const ICONS = {

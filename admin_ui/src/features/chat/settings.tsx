@@ -1,0 +1,81 @@
+import { useState } from "preact/hooks";
+import { Button } from "../../components/button.tsx";
+import { Dialog } from "../../components/dialog.tsx";
+import { Field } from "../../components/field.tsx";
+import { useSession } from "../../lib/session.ts";
+import { browserStore } from "../../lib/storage.ts";
+
+export interface Preset {
+  id: string;
+  title: string;
+  description: string;
+  lazy: boolean;
+  commands: Record<string, string[]>;
+  variables: Record<string, string | { required: true }>;
+}
+
+/** What this browser keeps of a preset's chat, for each key name. */
+export interface Settings {
+  session: string;
+  user: string;
+  variables: Record<string, string>;
+}
+
+export function newSession(): string {
+  return `playground-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(36)}`;
+}
+
+export function useSettings(presetId: string): [Settings, (settings: Settings) => void] {
+  const name = `presetd.playground.${presetId} ${useSession().name}`;
+  const store = (settings: Settings) => (browserStore.set(name, JSON.stringify(settings)), settings);
+  const [settings, setSettings] = useState<Settings>(() =>
+    JSON.parse(browserStore.get(name) ?? "null") ??
+      store({ session: newSession(), user: "", variables: {} })
+  );
+  return [settings, (changed) => setSettings(store(changed))];
+}
+
+/** A session keeps a value until it gets another, so an emptied field sends the default. */
+export function variablesFor(preset: Preset, { variables }: Settings): Record<string, string> {
+  const values = Object.entries(preset.variables).map(([name, usual]) => [name, variables[name] || usual]);
+  return Object.fromEntries(values.filter(([, value]) => typeof value === "string"));
+}
+
+interface Props {
+  preset: Preset;
+  settings: Settings;
+  onChange: (settings: Settings) => void;
+  onClose: () => void;
+}
+
+export function VariablesDialog({ preset, settings, onChange, onClose }: Props) {
+  const [variables, setVariables] = useState(settings.variables), [user, setUser] = useState(settings.user);
+  const apply = () => {
+    onChange({ variables, user, session: user === settings.user ? settings.session : newSession() });
+    onClose();
+  };
+  const actions = (
+    <>
+      <Button onClick={onClose}>Cancel</Button>
+      <Button kind="primary" type="submit">Apply</Button>
+    </>
+  );
+  return (
+    <Dialog title="Variables" onClose={onClose} onSubmit={apply} actions={actions}>
+      {Object.entries(preset.variables).map(([name, usual], index) => (
+        <Field key={name} label={name}>
+          <input
+            autofocus={index === 0}
+            required={typeof usual !== "string"}
+            placeholder={typeof usual === "string" ? usual : "Required"}
+            value={variables[name] ?? ""}
+            onInput={(event) => setVariables({ ...variables, [name]: event.currentTarget.value })}
+          />
+        </Field>
+      ))}
+      <Field label="user" hint="The end user that an app would name. Another user starts a new chat.">
+        <input maxLength={200} value={user} onInput={(event) => setUser(event.currentTarget.value)} />
+      </Field>
+    </Dialog>
+  );
+}

@@ -1,0 +1,88 @@
+import { useState } from "preact/hooks";
+import { Button } from "../../components/button.tsx";
+import { Copyable } from "../../components/copyable.tsx";
+import { Dialog } from "../../components/dialog.tsx";
+import { Notice } from "../../components/states.tsx";
+import { ROOT } from "../../lib/api.ts";
+import type { Preset } from "./settings.tsx";
+
+const CLIENTS = ["curl", "Python", "Open WebUI"] as const;
+
+type Variables = Record<string, string> | undefined;
+
+const literal = JSON.stringify;
+const quoted = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
+
+function curl(id: string, variables: Variables): string {
+  return `curl ${quoted(`${ROOT}v1/presets/${id}/chat`)} \\
+  -H "Authorization: Bearer $PRESETD_KEY" \\
+  -H 'Content-Type: application/json' \\
+  -d ${quoted(literal({ message: "Hello", session: "first", variables }))}`;
+}
+
+function python(id: string, variables: Variables): string {
+  return `import os
+from openai import OpenAI
+
+client = OpenAI(base_url=${literal(`${ROOT}v1`)}, api_key=os.environ["PRESETD_KEY"])
+reply = client.chat.completions.create(
+    model=${literal(id)},
+    messages=[{"role": "user", "content": "Hello"}],
+    extra_headers={"X-Session-Id": "first"},${variables ? `\n    extra_body=${literal({ variables })},` : ""}
+)
+print(reply.choices[0].message.content)`;
+}
+
+function OpenWebUi({ id, variables }: { id: string; variables: Variables }) {
+  const headers = { "X-Session-Id": "{{CHAT_ID}}", "X-Task": "{{TASK}}" };
+  const settings = { "URL": `${ROOT}v1`, "Headers": literal(headers, null, 2), "Model ID": id };
+  return (
+    <>
+      <p>Add an OpenAI connection in Open WebUI's admin settings, with your key and these values.</p>
+      {Object.entries(settings).map(([name, text]) => (
+        <div key={name}>
+          <span class="field-label">{name}</span>
+          <Copyable text={text} label={name} />
+        </div>
+      ))}
+      {variables && (
+        <Notice tone="warning">
+          These settings send no variables. Give a default to {Object.keys(variables).join(", ")} first.
+        </Notice>
+      )}
+    </>
+  );
+}
+
+export function UseDialog(
+  { preset, draft, onClose }: { preset: Preset; draft: boolean; onClose: () => void },
+) {
+  const [client, setClient] = useState<typeof CLIENTS[number]>("curl");
+  const required = Object.keys(preset.variables).filter((name) => typeof preset.variables[name] !== "string");
+  const variables = required.length ? Object.fromEntries(required.map((name) => [name, "VALUE"])) : undefined;
+  return (
+    <Dialog wide title="Use this preset" onClose={onClose}>
+      {draft && <Notice>Apps get the saved preset, so save this draft first.</Notice>}
+      <div class="row clients" role="group" aria-label="Client">
+        {CLIENTS.map((name) => (
+          <Button
+            key={name}
+            small
+            aria-pressed={name === client}
+            onClick={() => setClient(name)}
+          >
+            {name}
+          </Button>
+        ))}
+      </div>
+      {client === "Open WebUI" ? <OpenWebUi id={preset.id} variables={variables} /> : (
+        <>
+          <Copyable text={(client === "curl" ? curl : python)(preset.id, variables)} label="the code" />
+          <p class="hint">
+            Set <code>PRESETD_KEY</code> to an app key. An admin makes one under Keys.
+          </p>
+        </>
+      )}
+    </Dialog>
+  );
+}

@@ -1,0 +1,91 @@
+/** The card on which a person decides a waiting call. */
+
+import { useState } from "preact/hooks";
+import { Check, CircleHelp, Hand } from "lucide-preact";
+import { Button } from "../../components/button.tsx";
+import { Icon } from "../../components/icon.tsx";
+import { useAction } from "../../lib/hooks.ts";
+import { useSession } from "../../lib/session.ts";
+import type { TrialSettings } from "./actions.ts";
+import { CallFacts } from "./call.tsx";
+import { decide, DECISIONS, type Verdict } from "./decide.ts";
+import type { Awaited, Call, Summary } from "./types.ts";
+
+export function awaitedCalls({ run, awaited }: Summary): Call[] {
+  return run.tool_calls.filter(({ id }) => awaited.includes(id));
+}
+
+/** A call that waits again, after a decision, is a new question. */
+export const waitKey = (call: Call) => `${call.operation_id} ${call.status} ${call.decisions.length}`;
+
+const WHY: Record<Awaited["why"], string> = {
+  approval: "The preset asks for approval of each call of this tool.",
+  approver: "The preset asks for a second person's approval of each call of this tool.",
+  earlier_outcome: "An earlier call of this tool had an unknown outcome, so this one may repeat it.",
+  outcome: "It may have taken effect. Look up the operation id in the target system before you decide.",
+};
+
+interface DecisionProps {
+  summary: Summary;
+  call: Call;
+  trial?: TrialSettings;
+  /** It no longer waits, and only keeps its place. */
+  gone?: boolean;
+  /** Also after a refusal, since somebody else may have decided first. */
+  onDecided: () => Promise<void>;
+}
+
+export function Decision(
+  { summary: { run, variables, waits }, call, trial, gone, onDecided }: DecisionProps,
+) {
+  const unknown = call.status === "unknown", [text, setText] = useState(""), wait = waits[call.id];
+  const { role } = useSession(), mayDecide = !call.needs_approver || ["approver", "admin"].includes(role);
+  const send = useAction((verdict: Verdict) => decide(run.id, call, verdict, text, trial).then(onDecided));
+  const verdicts: Verdict[] = !unknown
+    ? ["deny", "approve"]
+    : run.ended_at
+    ? ["succeeded", "failed"]
+    : ["succeeded", "failed", "retry"];
+  const title = gone ? "no longer waits" : unknown ? "has an unknown outcome" : "needs approval";
+  const remark = unknown ? "What the system shows (optional)" : "Reason (optional)";
+  return (
+    <div class="decision card" role="group" aria-label={`${call.name} ${title}`}>
+      <p class="decision-head">
+        <Icon of={unknown ? CircleHelp : Hand} />
+        <span>
+          <strong class="mono">{call.name}</strong> {title}
+        </span>
+      </p>
+      <p class="muted">
+        {WHY[wait.why]} {call.needs_approver && "An approver or an admin must decide."}
+      </p>
+      <CallFacts call={call} variables={variables} fixed={wait.fixed} />
+      {mayDecide && (
+        <div class="decision-foot">
+          <div class="row" inert={gone}>
+            <input
+              aria-label={remark}
+              placeholder={remark}
+              value={text}
+              onInput={(e) => setText(e.currentTarget.value)}
+            />
+            {/* Other buttons make it another element, which the guard on clicks notices. */}
+            <div key={verdicts.join()} class="row" data-guarded={send.busy ? undefined : ""}>
+              {verdicts.map((verdict) => (
+                <Button
+                  key={verdict}
+                  {...verdict === "approve" && { kind: "primary", icon: Check }}
+                  disabled={send.busy}
+                  onClick={() => send.run(verdict)}
+                >
+                  {DECISIONS[verdict][0]}
+                </Button>
+              ))}
+            </div>
+          </div>
+          {gone && <p>This call has been decided, or its run has moved on.</p>}
+        </div>
+      )}
+    </div>
+  );
+}

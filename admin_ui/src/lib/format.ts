@@ -1,0 +1,48 @@
+export function count(number: number, noun: string): string {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/** `maxRounds` and `agent_mode` as "Max rounds" and "Agent mode". */
+export function words(name: string): string {
+  const spaced = name.replace(/([a-z])([A-Z])/g, "$1 $2").replaceAll("_", " ").toLowerCase()
+    .replace(/\b(ai|api|url|http|mcp|json|id)\b/g, (word) => word.toUpperCase());
+  return spaced.charAt(0).toUpperCase() + spaced.slice(1);
+}
+
+/** `agent_mode` as "Agent Mode". */
+export const titleOf = (name: string) => words(name).replace(/ \w/g, (start) => start.toUpperCase());
+
+const UNITS = [["year", 31_536_000], ["month", 2_592_000], ["day", 86_400], ["hour", 3600], [
+  "minute",
+  60,
+]] as const;
+
+export function ago(date: Date): string {
+  const seconds = (Date.now() - date.getTime()) / 1000;
+  const unit = UNITS.find(([, length]) => seconds >= length);
+  return unit
+    ? new Intl.RelativeTimeFormat("en").format(-Math.floor(seconds / unit[1]), unit[0])
+    : "just now";
+}
+
+export function duration(seconds: number): string {
+  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
+  return seconds < 10 ? `${seconds.toFixed(1)} s` : clock(seconds);
+}
+
+/** In whole units, for a timer. */
+export function clock(seconds: number): string {
+  const whole = Math.floor(Math.max(seconds, 0)), minutes = Math.floor(whole / 60);
+  if (minutes >= 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  return minutes ? `${minutes} min ${whole % 60} s` : `${whole} s`;
+}
+
+export function secondsBetween(from: string, to: string): number {
+  return (Date.parse(to) - Date.parse(from)) / 1000;
+}
+
+export function joined(...parts: (string | false | null | undefined)[]): string {
+  return parts.filter(Boolean).join(" · ");
+}
+
+export const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);

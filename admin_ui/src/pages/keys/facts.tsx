@@ -1,0 +1,38 @@
+import { Badge } from "../../components/badge.tsx";
+import { ago, count, joined, words } from "../../lib/format.ts";
+
+export interface Key {
+  id: string;
+  name: string;
+  role: string;
+  presets: string[] | null;
+  rpm: number | null;
+  daily_tokens: number | null;
+  created_at: string;
+  revoked_at: string | null;
+  own: boolean;
+}
+
+export function KeyFacts({ of: key }: { of: Key }) {
+  const when = key.revoked_at
+    ? `revoked ${ago(new Date(key.revoked_at))}`
+    : `created ${ago(new Date(key.created_at))}`;
+  return (
+    <div class="grow">
+      <div class="row">
+        <strong class={key.revoked_at ? "muted" : ""}>{key.name}</strong>
+        <Badge tone={key.revoked_at ? "neutral" : "accent"}>{words(key.role)}</Badge>
+        {key.own && <Badge>Yours</Badge>}
+      </div>
+      <p class="hint">
+        {joined(
+          key.presets?.join(", ") ?? "All presets",
+          key.rpm !== null && `${count(key.rpm, "request")} a minute`,
+          key.daily_tokens !== null && `${count(key.daily_tokens, "token")} a day`,
+          when,
+        )}
+      </p>
+      <p class="hint truncate">{key.id}</p>
+    </div>
+  );
+}

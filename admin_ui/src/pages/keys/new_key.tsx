@@ -1,0 +1,128 @@
+import { useState } from "preact/hooks";
+import { Button } from "../../components/button.tsx";
+import { Copyable } from "../../components/copyable.tsx";
+import { Dialog } from "../../components/dialog.tsx";
+import { Field } from "../../components/field.tsx";
+import { ErrorNotice, Notice } from "../../components/states.tsx";
+import { api, ApiError } from "../../lib/api.ts";
+import { words } from "../../lib/format.ts";
+import { useAction, useLoad } from "../../lib/hooks.ts";
+
+const PURPOSES: Record<string, string> = {
+  app: "Chats with its presets.",
+  approver: "Reads and decides the calls that wait in its presets, whoever’s they are, and nothing else.",
+  editor: "Chats with its presets and edits them here, within the models and tools that admins offer.",
+  admin: "May do everything, which equals a shell on the server.",
+};
+
+interface Props {
+  roles: string[];
+  /** By name, what to say before another key gets it. */
+  inUse: Record<string, string>;
+  reload: () => Promise<void>;
+  onClose: () => void;
+}
+
+function Limit({ label, value, onInput }: { label: string; value: string; onInput: (text: string) => void }) {
+  return (
+    <Field label={label}>
+      <input
+        type="number"
+        min={1}
+        placeholder="No limit"
+        value={value}
+        onInput={(event) => onInput(event.currentTarget.value)}
+      />
+    </Field>
+  );
+}
+
+export function NewKeyDialog({ roles, inUse, reload, onClose }: Props) {
+  const [name, setName] = useState(""),
+    [role, setRole] = useState("app"),
+    [secret, setSecret] = useState<string>();
+  const [presets, setPresets] = useState<string[] | null>(null);
+  const [rpm, setRpm] = useState(""), [dailyTokens, setDailyTokens] = useState("");
+  const known = useLoad(() => api.get<{ data: { id: string }[] }>("admin/api/presets"), []);
+  const limits = role === "admin" ? null : presets;
+  const warning = Object.hasOwn(inUse, name.trim()) && inUse[name.trim()];
+  const create = useAction(async () => {
+    if (limits?.length === 0) throw new Error("Choose at least one preset.");
+    const made = await api.post<{ secret: string }>("admin/api/keys", {
+      name: name.trim(),
+      role,
+      presets: limits,
+      rpm: rpm ? Number(rpm) : null,
+      daily_tokens: dailyTokens && role !== "approver" ? Number(dailyTokens) : null,
+      new_owner: !warning,
+    }).catch(async (error) => {
+      await reload();
+      throw error;
+    });
+    setSecret(made.secret);
+    reload();
+  });
+  // Someone took the name meanwhile. The reloaded list has the warning.
+  const error = create.error instanceof ApiError && create.error.code === "name_in_use" ? null : create.error;
+
+  if (secret) {
+    const done = <Button kind="primary" onClick={onClose}>Done</Button>;
+    return (
+      <Dialog key="secret" title={`The key of ${name}`} actions={done}>
+        <Copyable text={secret} label="the key" />
+        <Notice tone="warning">
+          Copy it now. The server keeps only its hash, so it can't be shown again.
+        </Notice>
+      </Dialog>
+    );
+  }
+  const actions = (
+    <>
+      <Button onClick={onClose}>Cancel</Button>
+      <Button kind="primary" type="submit" busy={create.busy}>
+        {warning ? "Create key with this name" : "Create key"}
+      </Button>
+    </>
+  );
+  const toggle = (id: string) =>
+    setPresets(limits!.includes(id) ? limits!.filter((x) => x !== id) : [...limits!, id]);
+  return (
+    <Dialog title="New key" onClose={onClose} onSubmit={create.run} actions={actions}>
+      <Field label="Name" hint="Whose key it is. The name owns the conversations that the key starts.">
+        <input
+          autofocus
+          required
+          maxLength={64}
+          value={name}
+          onInput={(event) => setName(event.currentTarget.value)}
+        />
+      </Field>
+      {warning && <Notice tone="warning">{warning}</Notice>}
+      <Field label="Role" hint={PURPOSES[role]}>
+        <select value={role} onChange={(event) => setRole(event.currentTarget.value)}>
+          {roles.map((one) => <option key={one} value={one}>{words(one)}</option>)}
+        </select>
+      </Field>
+      {role !== "admin" && (
+        <fieldset class="key-presets">
+          <legend class="field-label">Presets</legend>
+          <label>
+            <input type="checkbox" checked={!limits} onChange={() => setPresets(limits ? null : [])} />
+            All, future ones included
+          </label>
+          {limits && known.data?.data.map(({ id }) => (
+            <label key={id}>
+              <input type="checkbox" checked={limits.includes(id)} onChange={() => toggle(id)} />
+              {id}
+            </label>
+          ))}
+        </fieldset>
+      )}
+      <div class="key-limits">
+        <Limit label="Requests per minute" value={rpm} onInput={setRpm} />
+        {role !== "approver" && <Limit label="Tokens per day" value={dailyTokens} onInput={setDailyTokens} />}
+      </div>
+      <ErrorNotice error={error ?? (limits && known.error)} />
+    </Dialog>
+  );
+}

@@ -1,0 +1,65 @@
+import { useState } from "preact/hooks";
+import { KeyRound, Plus } from "lucide-preact";
+import { Badge } from "../../components/badge.tsx";
+import { Button } from "../../components/button.tsx";
+import { Empty, Failure, Loading } from "../../components/states.tsx";
+import { api } from "../../lib/api.ts";
+import { useLoad, useTitle } from "../../lib/hooks.ts";
+import type { Route } from "../../lib/router.ts";
+import { type Key, KeyFacts } from "./facts.tsx";
+import { NewKeyDialog } from "./new_key.tsx";
+import { RevokeDialog } from "./revoke.tsx";
+import "./keys.css";
+
+export function KeysPage(_: Route) {
+  useTitle("Keys");
+  const { data, error, reload } = useLoad(
+    () => api.get<{ data: Key[]; roles: string[]; in_use: Record<string, string> }>("admin/api/keys"),
+    [],
+  );
+  const [creating, setCreating] = useState(false), [revoking, setRevoking] = useState<Key>();
+  const keys = data?.data.toSorted((a, b) => Number(!!a.revoked_at) - Number(!!b.revoked_at));
+  return (
+    <div class="page">
+      <div class="page-head">
+        <h1>Keys</h1>
+        {data && <Button kind="primary" icon={Plus} onClick={() => setCreating(true)}>New key</Button>}
+      </div>
+      {error
+        ? <Failure error={error} retry={reload} />
+        : !keys
+        ? <Loading />
+        : keys.length
+        ? (
+          <ul class="card rows" aria-label="Keys">
+            {keys.map((key) => <Row key={key.id} of={key} onRevoke={() => setRevoking(key)} />)}
+          </ul>
+        )
+        : (
+          <Empty icon={KeyRound} title="No keys yet">
+            Give each app and each person a key of their own.
+          </Empty>
+        )}
+      {data && creating && (
+        <NewKeyDialog
+          roles={data.roles}
+          inUse={data.in_use}
+          reload={reload}
+          onClose={() => setCreating(false)}
+        />
+      )}
+      {revoking && <RevokeDialog of={revoking} onRevoked={reload} onClose={() => setRevoking(undefined)} />}
+    </div>
+  );
+}
+
+function Row({ of: key, onRevoke }: { of: Key; onRevoke: () => void }) {
+  return (
+    <li class="key">
+      <KeyFacts of={key} />
+      {key.revoked_at
+        ? <Badge>Revoked</Badge>
+        : <Button small aria-label={`Revoke ${key.name}`} onClick={onRevoke}>Revoke</Button>}
+    </li>
+  );
+}

@@ -1,0 +1,43 @@
+import { Button } from "../../../components/button.tsx";
+import { Dialog } from "../../../components/dialog.tsx";
+import { toast } from "../../../components/toast.tsx";
+import type { Draft } from "../../../features/drafts/draft.ts";
+import { ErrorWithProblems } from "../../../features/drafts/problems.tsx";
+import { NO_FILE, presetPath } from "../../../features/drafts/types.ts";
+import { api, url } from "../../../lib/api.ts";
+import { useAction } from "../../../lib/hooks.ts";
+import { navigate } from "../../../lib/router.ts";
+import { CommittedFirst } from "./uncommitted.tsx";
+
+export function DeleteDialog(
+  { draft, versioned, onClose }: { draft: Draft; versioned: boolean; onClose: () => void },
+) {
+  const remove = useAction(async () => {
+    await api.delete(presetPath(draft.id) + url`?base=${draft.saved.base!}`);
+    draft.startFrom(NO_FILE);
+    navigate(["presets"]);
+    toast(`Deleted ${draft.id}.`);
+  });
+  return (
+    <Dialog
+      title={`Delete ${draft.id}?`}
+      onClose={onClose}
+      onSubmit={remove.run}
+      actions={
+        <>
+          <Button autofocus onClick={onClose}>Cancel</Button>
+          <Button type="submit" kind="danger" busy={remove.busy}>Delete</Button>
+        </>
+      }
+    >
+      <p>
+        Apps that call this preset get an error from then on. Its test cases are deleted with it. {versioned
+          ? "Both can be restored from the deleted presets."
+          : "Outside a git repository, this can’t be undone."}
+        {draft.unsaved && " Your unsaved changes go too."}
+      </p>
+      <CommittedFirst draft={draft} cases />
+      <ErrorWithProblems error={remove.error} />
+    </Dialog>
+  );
+}

@@ -1,0 +1,175 @@
+import type { JSX } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { ArrowLeft, CircleCheck, Copy, Download, Feather, Play, Trash2, X } from "lucide-preact";
+import { Badge } from "../../../components/badge.tsx";
+import { Button, IconButton } from "../../../components/button.tsx";
+import { Icon } from "../../../components/icon.tsx";
+import { Pending } from "../../../components/states.tsx";
+import { toast } from "../../../components/toast.tsx";
+import { Cases } from "../../../features/cases/cases.tsx";
+import { Playground } from "../../../features/chat/playground.tsx";
+import { BrokenPresets, ProblemList } from "../../../features/drafts/problems.tsx";
+import { type Problem, SHARED } from "../../../features/drafts/types.ts";
+import { useDraft } from "../../../features/drafts/use_draft.ts";
+import { Form } from "../../../features/form/form.tsx";
+import { download } from "../../../lib/download.ts";
+import { useTitle } from "../../../lib/hooks.ts";
+import { href, lastSeen, navigate } from "../../../lib/router.ts";
+import { useSession } from "../../../lib/session.ts";
+import { useGit } from "../git.tsx";
+import { NewPresetDialog } from "../new_preset.tsx";
+import { DeleteDialog } from "./delete.tsx";
+import { History } from "./history.tsx";
+import { Missing } from "./missing.tsx";
+import { Notices } from "./notices.tsx";
+import { Preview } from "./preview.tsx";
+import { SaveDialog } from "./save.tsx";
+import { UndoButtons } from "./undo.tsx";
+import { YamlView } from "./yaml.tsx";
+import "./editor.css";
+
+const VIEWS = { form: "Form", yaml: "YAML", preview: "Preview", tests: "Tests", history: "History" };
+/** The same width as in editor.css. */
+const ROOM_FOR_TWO = "(min-width: 1100px)";
+
+export function Editor({ id, view }: { id: string; view: string }) {
+  const { read_only, role } = useSession();
+  const draft = useDraft(id), shared = SHARED.get(id);
+  const versioned = useGit().data?.repository ?? true;
+  const [dialog, setDialog] = useState<"save" | "duplicate" | "delete">();
+  const [trying, setTrying] = useState(() => matchMedia(ROOM_FOR_TWO).matches);
+  const [commits, setCommits] = useState(0);
+  const [picked, setPicked] = useState<Problem>();
+  const title = shared?.title ?? String(draft.checked?.data?.title || id);
+  useTitle(title);
+  useEffect(() => {
+    const listening = new AbortController();
+    // With room for one only, the chat would cover what is being edited.
+    matchMedia(ROOM_FOR_TWO).addEventListener("change", ({ matches }) => setTrying(matches), listening);
+    addEventListener("keydown", (event) => {
+      if (event.key !== "s" || !(event.ctrlKey || event.metaKey)) return;
+      event.preventDefault();
+      if (draft.unsaved) setDialog((open) => open ?? "save");
+    }, listening);
+    return () => listening.abort();
+  }, [draft]);
+
+  if (!draft.loaded || !draft.checked) {
+    return <Pending error={draft.error} reload={() => draft.watch()} />;
+  }
+  if (draft.missing && !(shared && role === "admin")) {
+    return <Missing draft={draft} versioned={versioned} />;
+  }
+
+  const close = () => setDialog(undefined);
+  const offered = (name: string) =>
+    name === "preview" ? !shared : name !== "tests" || (!shared && role === "admin");
+  const panes: Record<string, JSX.Element> = {
+    preview: <Preview draft={draft} />,
+    tests: <Cases draft={draft} />,
+    history: <History key={commits} draft={draft} versioned={versioned} />,
+  };
+  const pick = (problem: Problem) => (setPicked({ ...problem }), navigate(["presets", id], { view: "yaml" }));
+  const discard = () => (draft.discard(), toast("Discarded. Undo brings your changes back."));
+  return (
+    <div class={`editor ${trying && !shared ? "trying" : ""}`}>
+      <div class="editor-head">
+        <div class="row editor-name">
+          <a
+            class="button quiet square"
+            href={lastSeen("presets")}
+            aria-label="All presets"
+            title="All presets"
+          >
+            <Icon of={ArrowLeft} />
+          </a>
+          <h1 class="truncate">{title}</h1>
+          {title !== id && <code class="muted truncate">{id}</code>}
+          {draft.checked.lazy && <Badge icon={Feather}>Lazy</Badge>}
+          {draft.unsaved && <Badge tone="accent">Unsaved</Badge>}
+        </div>
+        <div class="row editor-actions">
+          <IconButton
+            icon={Download}
+            label="Download the file"
+            disabled={draft.waiting.length > 0}
+            onClick={() => download(`${id}.yaml`, draft.source)}
+          />
+          {!shared && <IconButton icon={Copy} label="Duplicate" onClick={() => setDialog("duplicate")} />}
+          {!shared && !read_only && draft.saved.base && (
+            <IconButton
+              icon={Trash2}
+              label="Delete"
+              onClick={() => setDialog("delete")}
+            />
+          )}
+          <span class="grow" />
+          {!shared && (
+            <Button icon={Play} aria-pressed={trying} onClick={() => setTrying(!trying)}>Try it</Button>
+          )}
+          <Button
+            kind="primary"
+            disabled={!draft.unsaved}
+            aria-keyshortcuts="Control+S Meta+S"
+            onClick={() => setDialog("save")}
+          >
+            {read_only ? "Download…" : "Save…"}
+          </Button>
+        </div>
+      </div>
+      <div class="editor-main">
+        <div class="editor-bar">
+          <nav class="tabs" aria-label="Views">
+            {Object.entries(VIEWS).filter(([name]) => offered(name)).map(([name, label]) => (
+              <a
+                key={name}
+                href={href(["presets", id], { view: name })}
+                aria-current={name === view ? "page" : undefined}
+                onClick={() => setPicked(undefined)}
+              >
+                {label}
+              </a>
+            ))}
+          </nav>
+          {draft.unsaved && (
+            <Button small kind="quiet" icon={X} title="Discard" onClick={discard}>
+              <span>Discard</span>
+            </Button>
+          )}
+          <UndoButtons draft={draft} />
+        </div>
+        <Notices draft={draft} onCompare={() => setDialog("save")} onCommit={() => setCommits(commits + 1)} />
+        {view === "yaml" ? <YamlView draft={draft} picked={picked} /> : (
+          <div class="pane" key={view}>
+            <div class="pane-content stack">
+              {offered(view) && Object.hasOwn(panes, view) ? panes[view] : <Form draft={draft} />}
+            </div>
+          </div>
+        )}
+        <div
+          class="editor-status"
+          role="status"
+          aria-label="Problems"
+          aria-busy={!draft.settled}
+          tabindex={draft.checked.problems.length ? 0 : undefined}
+        >
+          <BrokenPresets ids={draft.checked.breaks} />
+          <ProblemList problems={draft.checked.problems} onPick={pick} />
+          {!draft.checked.problems.length && !draft.checked.breaks.length && (
+            <span class="row hint">
+              <Icon of={CircleCheck} size={14} />No problems
+            </span>
+          )}
+        </div>
+      </div>
+      {!shared && (
+        <aside class="editor-side" aria-label="Playground" hidden={!trying}>
+          <Playground presetId={id} draft={draft.unsaved ? draft.source : undefined} />
+        </aside>
+      )}
+      {dialog === "save" && <SaveDialog draft={draft} versioned={versioned} onClose={close} />}
+      {dialog === "delete" && <DeleteDialog draft={draft} versioned={versioned} onClose={close} />}
+      {dialog === "duplicate" && <NewPresetDialog original={{ title, draft }} onClose={close} />}
+    </div>
+  );
+}

@@ -1,0 +1,110 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+import { Button } from "../../../components/button.tsx";
+import { Dialog } from "../../../components/dialog.tsx";
+import { Field } from "../../../components/field.tsx";
+import { ErrorNotice, Loading, Notice } from "../../../components/states.tsx";
+import { toast } from "../../../components/toast.tsx";
+import { Diff } from "../../../features/drafts/diff.tsx";
+import type { Draft } from "../../../features/drafts/draft.ts";
+import { BrokenPresets, ErrorWithProblems, ProblemList } from "../../../features/drafts/problems.tsx";
+import { isError } from "../../../features/drafts/types.ts";
+import { messageOf } from "../../../lib/api.ts";
+import { download } from "../../../lib/download.ts";
+import { useAction } from "../../../lib/hooks.ts";
+import { useSession } from "../../../lib/session.ts";
+import { Conflict } from "./conflict.tsx";
+import { CommittedFirst } from "./uncommitted.tsx";
+
+interface Props {
+  draft: Draft;
+  versioned: boolean;
+  onClose: () => void;
+}
+
+export function SaveDialog(props: Props) {
+  // Held here, so that it outlasts a conflict.
+  const [message, setMessage] = useState("");
+  const { draft, onClose } = props;
+  if (draft.theirs && !draft.waiting.length) {
+    return <Conflict draft={draft} theirs={draft.theirs} onClose={onClose} />;
+  }
+  return <Review {...props} message={message} setMessage={setMessage} />;
+}
+
+function Review(
+  { draft, versioned, onClose, message, setMessage }: Props & {
+    message: string;
+    setMessage: (text: string) => void;
+  },
+) {
+  const { read_only } = useSession();
+  const { problems, breaks } = draft.checked!;
+  const usual = `${draft.saved.base ? "Update" : "Add"} ${draft.id}`;
+  const blocked = problems.some(isError) || breaks.length > 0;
+  // During a slow save, the dialog can be closed and another one opened.
+  const open = useRef(true);
+  useEffect(() => () => void (open.current = false), []);
+  const save = useAction(async () => {
+    if (read_only) download(`${draft.id}.yaml`, draft.source);
+    else if (draft.saving) return;
+    else {
+      await draft.save(message.trim() || usual).catch((error) => {
+        if (!open.current && !draft.theirs) toast(`Not saved. ${messageOf(error)}`, "danger");
+        throw error;
+      });
+      toast(draft.unsaved ? "Saved, without what you have typed since." : "Saved. The change is live.");
+    }
+    if (open.current) onClose();
+  });
+  return (
+    <Dialog
+      wide
+      title={read_only ? "Download your changes" : "Save your changes"}
+      onClose={onClose}
+      onSubmit={save.run}
+      actions={
+        <>
+          <Button onClick={onClose}>Keep editing</Button>
+          <Button
+            type="submit"
+            kind="primary"
+            busy={save.busy || draft.saving}
+            disabled={!draft.settled || (blocked && !read_only)}
+          >
+            {read_only ? "Download" : versioned ? "Save and commit" : "Save"}
+          </Button>
+        </>
+      }
+    >
+      {read_only && (
+        <Notice>
+          This server saves nothing. Put the file in your repository, by pull request for example.
+        </Notice>
+      )}
+      {draft.settled && (
+        <>
+          {breaks.length
+            ? <BrokenPresets ids={breaks} />
+            : blocked && (
+              <Notice tone="danger">Fix the errors first. A file with errors can’t be served.</Notice>
+            )}
+          <ProblemList problems={problems} />
+          <Diff from={draft.saved.source} to={draft.source} />
+          <CommittedFirst draft={draft} />
+        </>
+      )}
+      {!draft.settled && (draft.error ? <ErrorNotice error={draft.error} /> : <Loading />)}
+      {versioned && !read_only && (
+        <Field label="Message" hint="Say why, for whoever reads the history.">
+          <input
+            autofocus
+            placeholder={usual}
+            value={message}
+            onInput={(event) => setMessage(event.currentTarget.value)}
+          />
+        </Field>
+      )}
+      <ErrorWithProblems error={save.error} />
+    </Dialog>
+  );
+}

@@ -1,0 +1,197 @@
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { Feather, Plus, SearchX, SlidersHorizontal } from "lucide-preact";
+import { Badge } from "../../components/badge.tsx";
+import { Button } from "../../components/button.tsx";
+import { Empty, ErrorNotice, Pending } from "../../components/states.tsx";
+import { ProblemBadges, ProblemList } from "../../features/drafts/problems.tsx";
+import { unsavedIds } from "../../features/drafts/stored.ts";
+import { type Commit, isError, type Listed, type Listing, SHARED } from "../../features/drafts/types.ts";
+import { api } from "../../lib/api.ts";
+import { titleOf } from "../../lib/format.ts";
+import { useAction, useLoad, useTitle } from "../../lib/hooks.ts";
+import { href, navigate } from "../../lib/router.ts";
+import { useSession } from "../../lib/session.ts";
+import { Byline } from "./byline.tsx";
+import { GitBar } from "./git.tsx";
+import { NewPresetDialog } from "./new_preset.tsx";
+import "./list.css";
+
+const REFRESH_MS = 3000;
+
+function matches(preset: Listed, search: string): boolean {
+  const text = [
+    preset.id,
+    preset.title,
+    preset.description,
+    ...preset.handlers,
+    ...preset.handlers.map(titleOf),
+    preset.lazy ? "lazy" : "",
+  ].join(" ").toLowerCase();
+  return search.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+}
+
+export function PresetList({ search }: { search: string }) {
+  const { data: listing, error, reload } = useLoad(
+    () => api.get<Listing>("admin/api/presets"),
+    [],
+    REFRESH_MS,
+  );
+  const [creating, setCreating] = useState(false);
+  const unsaved = unsavedIds(useSession().name);
+  useTitle("Presets");
+
+  const create = <Button kind="primary" icon={Plus} onClick={() => setCreating(true)}>New preset</Button>;
+  const found = listing?.data.filter((preset) => matches(preset, search)) ?? [];
+  const fileless = unsaved.filter((id) =>
+    !SHARED.has(id) && !listing?.data.some((preset) => preset.id === id)
+  );
+  return (
+    <div class="page presets">
+      <div class="page-head">
+        <h1>Presets</h1>
+        <div class="row list-tools">
+          <input
+            type="search"
+            aria-label="Search presets"
+            placeholder="Search"
+            value={search}
+            onInput={(event) =>
+              navigate(["presets"], { search: event.currentTarget.value }, { replace: true })}
+          />
+          {create}
+        </div>
+      </div>
+      <GitBar onChange={reload} />
+      {!listing ? <Pending error={error} reload={reload} /> : (
+        <>
+          <ErrorNotice error={error} />
+          <ProblemList problems={listing.problems} />
+          {found.length > 0
+            ? (
+              <ul class="card rows">
+                {found.map((preset) => (
+                  <FileRow key={preset.id} file={preset} unsaved={unsaved.includes(preset.id)} />
+                ))}
+              </ul>
+            )
+            : (
+              <div class="card">
+                {listing.data.length
+                  ? (
+                    <Empty
+                      icon={SearchX}
+                      title="No preset matches"
+                      action={<Button onClick={() => navigate(["presets"])}>Show all</Button>}
+                    />
+                  )
+                  : (
+                    <Empty icon={SlidersHorizontal} title="No presets yet" action={create}>
+                      A preset is one agent: a prompt, a model and tools. Apps call it by its id.
+                    </Empty>
+                  )}
+              </div>
+            )}
+          {fileless.length > 0 && (
+            <Group title="Drafts in this browser">
+              {fileless.map((id) => (
+                <Row key={id} id={id} title={id}>
+                  <Badge tone="accent">Unsaved draft</Badge>
+                </Row>
+              ))}
+            </Group>
+          )}
+          {listing.shared.length > 0 && (
+            <Group title="Shared by all presets">
+              {listing.shared.map((file) => (
+                <FileRow
+                  key={file.id}
+                  file={{ ...file, ...SHARED.get(file.id) }}
+                  unsaved={unsaved.includes(file.id)}
+                />
+              ))}
+            </Group>
+          )}
+          <Deleted />
+        </>
+      )}
+      {creating && <NewPresetDialog onClose={() => setCreating(false)} />}
+    </div>
+  );
+}
+
+function Group({ title, children }: { title: string; children: ComponentChildren }) {
+  return (
+    <>
+      <h2>{title}</h2>
+      <ul class="card rows">{children}</ul>
+    </>
+  );
+}
+
+interface RowProps {
+  id: string;
+  title: string;
+  file?: string;
+  about?: ComponentChildren;
+  children?: ComponentChildren;
+}
+
+function Row({ id, title, file, about, children }: RowProps) {
+  return (
+    <li class="preset-row">
+      <div class="preset-about">
+        <p>
+          <a href={href(["presets", id])}>{title}</a> <code class="muted">{file}</code>
+        </p>
+        {about && <p class="muted truncate">{about}</p>}
+      </div>
+      <div class="row">{children}</div>
+    </li>
+  );
+}
+
+function FileRow({ file, unsaved }: { file: Listed; unsaved: boolean }) {
+  const down = !SHARED.has(file.id) && !file.revision && file.problems.some(isError);
+  return (
+    <Row id={file.id} title={file.title} file={file.file} about={file.description}>
+      {file.handlers.map((name) => <Badge key={name}>{titleOf(name)}</Badge>)}
+      {file.lazy && <Badge icon={Feather}>Lazy</Badge>}
+      {unsaved && <Badge tone="accent">Unsaved draft</Badge>}
+      {file.uncommitted && <Badge tone="accent">Uncommitted</Badge>}
+      <ProblemBadges problems={file.problems} />
+      {file.serving_older && <Badge tone="warning">Older revision serving</Badge>}
+      {down && <Badge tone="danger">Not serving</Badge>}
+    </Row>
+  );
+}
+
+function Deleted() {
+  const [deleted, setDeleted] = useState<{ id: string; commit: Commit }[]>();
+  const load = useAction(async () =>
+    setDeleted((await api.get<{ data: typeof deleted }>("admin/api/deleted")).data)
+  );
+  if (!deleted) {
+    return (
+      <>
+        <div>
+          <Button small kind="quiet" busy={load.busy} onClick={load.run}>Show deleted presets</Button>
+        </div>
+        <ErrorNotice error={load.error} />
+      </>
+    );
+  }
+  return (
+    <Group title="Deleted">
+      {deleted.map(({ id, commit }) => (
+        <Row
+          key={id}
+          id={id}
+          title={id}
+          about={<Byline commit={commit} />}
+        />
+      ))}
+      {!deleted.length && <li class="muted">The history holds no deleted preset.</li>}
+    </Group>
+  );
+}

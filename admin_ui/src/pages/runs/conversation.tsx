@@ -1,0 +1,88 @@
+import { useEffect, useRef } from "preact/hooks";
+import { Button } from "../../components/button.tsx";
+import { ErrorNotice, Pending } from "../../components/states.tsx";
+import { retry } from "../../features/runs/actions.ts";
+import { Exchange } from "../../features/runs/exchange.tsx";
+import { used } from "../../features/runs/figures.ts";
+import type { Amount, Timeline } from "../../features/runs/types.ts";
+import { api, url } from "../../lib/api.ts";
+import { joined } from "../../lib/format.ts";
+import { useAction, useLoad, useTitle } from "../../lib/hooks.ts";
+import { href, navigate } from "../../lib/router.ts";
+import { BackToRuns } from "./back.tsx";
+import "./conversation.css";
+
+const REFRESH_MS = 4000;
+
+interface Conversation {
+  runs: Timeline[];
+  page: number;
+  pages: number;
+  user: string | null;
+  amount: Amount;
+}
+
+/** The whole session of the run `id`, oldest first. */
+export function ConversationPage({ id, page }: { id: string; page: string }) {
+  useTitle("Conversation");
+  const path = url`admin/api/runs/${id}/conversation?page=${page}`;
+  const { data, error, reload } = useLoad(() => api.get<Conversation>(path), [path], REFRESH_MS);
+  return (
+    <div class="page">
+      <BackToRuns />
+      {data
+        ? <Turns key={path} id={id} conversation={data} reload={reload} />
+        : <Pending error={error} reload={reload} />}
+      {data && <ErrorNotice error={error} />}
+    </div>
+  );
+}
+
+function Turns(
+  { id, conversation, reload }: { id: string; conversation: Conversation; reload: () => Promise<void> },
+) {
+  const { runs, page, pages, user, amount } = conversation, [{ run: first, owner }] = runs;
+  const again = useAction((run: string) => retry(run).finally(reload));
+  const chosen = useRef<HTMLLIElement>(null);
+  useEffect(() => chosen.current?.scrollIntoView({ block: "nearest" }), []);
+  const turnTo = (page: number) => () => navigate(["runs", id, "conversation"], { page: String(page) });
+  const pager = pages > 1 && (
+    <div class="row run-pager">
+      <Button disabled={page === 1} onClick={turnTo(page - 1)}>Earlier</Button>
+      <span class="hint">Page {page} of {pages}</span>
+      <Button disabled={page === pages} onClick={turnTo(page + 1)}>Later</Button>
+    </div>
+  );
+  return (
+    <>
+      <div class="page-head">
+        <div class="run-heading">
+          <h1 class="truncate">Conversation {first.session}</h1>
+          <p class="hint">
+            {joined(
+              first.preset,
+              user ? `${owner} for ${user}` : owner,
+              used(amount),
+            )}
+          </p>
+        </div>
+      </div>
+      {pager}
+      <ol class="card turns" aria-label="Conversation">
+        {runs.map((timeline) => {
+          const { run } = timeline;
+          return (
+            <li key={run.id} ref={run.id === id ? chosen : null} aria-current={run.id === id}>
+              <a class="hint" href={href(["runs", run.id])}>
+                {joined(new Date(run.created_at).toLocaleString(), run.user !== user && run.user)}
+              </a>
+              <Exchange timeline={timeline} reload={reload} onRetry={() => again.run(run.id)} />
+            </li>
+          );
+        })}
+      </ol>
+      <ErrorNotice error={again.error} />
+      {pager}
+    </>
+  );
+}

@@ -1,0 +1,38 @@
+import { Badge } from "../../components/badge.tsx";
+import { spent } from "../../features/runs/figures.ts";
+import { StatusBadge } from "../../features/runs/status.tsx";
+import type { Summary } from "../../features/runs/types.ts";
+import { ago, joined, words } from "../../lib/format.ts";
+import { href } from "../../lib/router.ts";
+import { useSession } from "../../lib/session.ts";
+
+export function runTitle({ message, retry_of }: Summary): string {
+  return message.slice(0, 300) || (retry_of ? "Retry of a failed run" : "No message");
+}
+
+/** One that is `waiting` shows its whole message, and when the wait began. */
+export function RunRow({ summary, waiting }: { summary: Summary; waiting?: boolean }) {
+  const { run, owner, draft } = summary, since = new Date(waiting && summary.waiting_since || run.created_at);
+  const unusual = !["answered", "cancelled", null].includes(run.stop_reason);
+  const hasTimeline = useSession().role !== "approver";
+  return (
+    <a class="run-row" href={hasTimeline ? href(["runs", run.id]) : undefined}>
+      <span class={waiting ? "run-title" : "run-title truncate"}>
+        {waiting && summary.message || runTitle(summary)}
+      </span>
+      <span class="row">
+        {draft && <Badge>Draft</Badge>}
+        <StatusBadge status={run.status} />
+      </span>
+      <span class="hint truncate">
+        {joined(
+          run.preset,
+          run.user ? `${owner} for ${run.user}` : owner,
+          unusual && words(run.stop_reason!),
+          spent(summary),
+        )}
+      </span>
+      <time class="hint" dateTime={since.toISOString()} title={since.toLocaleString()}>{ago(since)}</time>
+    </a>
+  );
+}

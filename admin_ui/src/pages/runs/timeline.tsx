@@ -1,0 +1,130 @@
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { MessagesSquare, RotateCw, Square } from "lucide-preact";
+import { Badge } from "../../components/badge.tsx";
+import { Button } from "../../components/button.tsx";
+import { Icon } from "../../components/icon.tsx";
+import { ErrorNotice, Notice, Pending } from "../../components/states.tsx";
+import { retry } from "../../features/runs/actions.ts";
+import { CancelDialog } from "../../features/runs/cancel.tsx";
+import { awaitedCalls, Decision, waitKey } from "../../features/runs/decision.tsx";
+import { costOf, tokensInAndOut, tokensOf } from "../../features/runs/figures.ts";
+import { RequestDialog } from "../../features/runs/request.tsx";
+import { StatusBadge } from "../../features/runs/status.tsx";
+import type { Timeline } from "../../features/runs/types.ts";
+import { api, url } from "../../lib/api.ts";
+import { duration, secondsBetween, words } from "../../lib/format.ts";
+import { useAction, useLoad, useTitle } from "../../lib/hooks.ts";
+import { href, navigate } from "../../lib/router.ts";
+import { BackToRuns } from "./back.tsx";
+import { runTitle } from "./row.tsx";
+import { describeStep } from "./steps.tsx";
+
+const REFRESH_MS = 1500;
+
+export function RunTimeline({ id }: { id: string }) {
+  useTitle("Run");
+  const [settled, setSettled] = useState(false);
+  const { data, error, reload } = useLoad(
+    async () => {
+      const timeline = await api.get<Timeline>(url`admin/api/runs/${id}`);
+      setSettled(timeline.run.ended_at !== null && !timeline.awaited.length && !timeline.retryable);
+      return timeline;
+    },
+    [id],
+    settled ? undefined : REFRESH_MS,
+  );
+  return (
+    <div class="page">
+      <BackToRuns />
+      {data && <ErrorNotice error={error} />}
+      {data ? <Details timeline={data} reload={reload} /> : <Pending error={error} reload={reload} />}
+    </div>
+  );
+}
+
+function Details({ timeline, reload }: { timeline: Timeline; reload: () => Promise<void> }) {
+  const { run, steps } = timeline, [round, setRound] = useState<number>();
+  const conversation = ["runs", run.id, "conversation"], { amount } = timeline;
+  const itemized = amount.tokens === run.usage.input_tokens + run.usage.output_tokens;
+  const [cancelling, setCancelling] = useState(false);
+  const again = useAction(() => retry(run.id).then(() => navigate(conversation)).finally(reload));
+  const facts: Record<string, ComponentChildren> = {
+    "Preset": <a href={href(["presets", run.preset])}>{run.preset}</a>,
+    "Revision": <span class="mono">{run.revision}</span>,
+    "Session": <a href={href(conversation)}>{run.session}</a>,
+    "Key": timeline.owner,
+    "User": run.user,
+    "Started": new Date(run.created_at).toLocaleString(),
+    "Time": run.ended_at && duration(secondsBetween(run.created_at, run.ended_at)),
+    "Tokens": amount.tokens > 0 && (itemized ? tokensInAndOut(run.usage) : tokensOf(amount)),
+    "Cost": amount.tokens > 0 && costOf(amount),
+    "Stop reason": run.stop_reason && words(run.stop_reason),
+    "Retry of": timeline.retry_of && <a href={href(["runs", timeline.retry_of])}>the failed run</a>,
+    "Retried by": timeline.retried_by && <a href={href(["runs", timeline.retried_by])}>a later run</a>,
+    "Variables": Object.keys(timeline.variables).length > 0 &&
+      Object.entries(timeline.variables).map(([name, value]) => (
+        <p key={name} class="run-variable">
+          <span class="mono">{name}</span>: {value}
+        </p>
+      )),
+  };
+  return (
+    <>
+      <div class="page-head">
+        <div class="run-heading">
+          <h1 class="truncate">{runTitle(timeline)}</h1>
+          <div class="row">
+            <StatusBadge status={run.status} />
+            {timeline.draft && <Badge>Draft</Badge>}
+            <span class="hint mono">{run.id}</span>
+          </div>
+        </div>
+        <a class="button" href={href(conversation)}>
+          <Icon of={MessagesSquare} />Conversation
+        </a>
+        {!run.ended_at && <Button icon={Square} onClick={() => setCancelling(true)}>Cancel run</Button>}
+        {timeline.retryable && (
+          <Button icon={RotateCw} busy={again.busy} onClick={() => again.run()}>Retry</Button>
+        )}
+      </div>
+      <ErrorNotice error={again.error} />
+      {run.error && <Notice tone="danger">{run.error.message}</Notice>}
+      {awaitedCalls(timeline).map((call) => (
+        <Decision key={waitKey(call)} summary={timeline} call={call} onDecided={reload} />
+      ))}
+      <dl class="card run-facts">
+        {Object.entries(facts).filter(([, value]) => value).map(([name, value]) => (
+          <div key={name}>
+            <dt class="hint">{name}</dt>
+            <dd>{value}</dd>
+          </div>
+        ))}
+      </dl>
+      <h2>Timeline</h2>
+      <ol class="timeline" aria-label="Timeline">
+        {steps.map((step, index) => {
+          const { icon, title, figures, action, body } = describeStep(step, setRound);
+          return (
+            <li key={index} class={step.type === "said" ? `step-${step.role}` : `step-${step.type}`}>
+              <span class="step-icon">
+                <Icon of={icon} size={14} />
+              </span>
+              <div class="step-head">
+                <h3>{title}</h3>
+                {figures && <span class="hint">{figures}</span>}
+                {action}
+              </div>
+              <time class="hint" dateTime={step.at}>
+                +{duration(secondsBetween(run.created_at, step.at))}
+              </time>
+              {body && <div class="step-body">{body}</div>}
+            </li>
+          );
+        })}
+      </ol>
+      {cancelling && <CancelDialog run={run} onCancelled={reload} onClose={() => setCancelling(false)} />}
+      {round && <RequestDialog timeline={timeline} round={round} onClose={() => setRound(undefined)} />}
+    </>
+  );
+}

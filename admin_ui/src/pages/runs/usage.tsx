@@ -1,0 +1,161 @@
+import { ChartColumn } from "lucide-preact";
+import { Field } from "../../components/field.tsx";
+import { Empty, Failure, Loading } from "../../components/states.tsx";
+import { costOf, tokensOf } from "../../features/runs/figures.ts";
+import type { Amount } from "../../features/runs/types.ts";
+import { api, url } from "../../lib/api.ts";
+import { count, sum, words } from "../../lib/format.ts";
+import { useLoad, useTitle } from "../../lib/hooks.ts";
+import { href, navigate } from "../../lib/router.ts";
+import { BackToRuns } from "./back.tsx";
+import { Chart, type Series } from "./chart.tsx";
+import "./usage.css";
+
+interface Row extends Amount {
+  start: number;
+  preset: string;
+  key: string;
+}
+
+interface Usage {
+  starts: number[];
+  period: number;
+  data: Row[];
+}
+
+type Measure = "tokens" | "cost";
+type Grouping = "preset" | "key";
+
+const COLOURS = 7, REFRESH_MS = 30_000;
+const FORMATS = { tokens: tokensOf, cost: costOf };
+/** The first of each is the default. */
+const CHOICES = {
+  show: [["tokens", "Tokens"], ["cost", "Cost"]],
+  by: [["preset", "Preset"], ["key", "Key"]],
+  period: [["30", "30 days"], ["1", "24 hours"], ["7", "7 days"], ["90", "90 days"]],
+};
+
+export function UsagePage({ query }: { query: URLSearchParams }) {
+  useTitle("Tokens and cost");
+  const chosen = Object.fromEntries(
+    Object.entries(CHOICES).map((
+      [name, choices],
+    ) => [name, (choices.find(([value]) => value === query.get(name)) ?? choices[0])[0]]),
+  );
+  const path = url`admin/api/usage?days=${chosen.period}`;
+  const { data, error, reload } = useLoad(() => api.get<Usage>(path), [path], REFRESH_MS);
+  return (
+    <div class="page">
+      <BackToRuns />
+      <div class="page-head">
+        <h1>Tokens and cost</h1>
+      </div>
+      <div class="run-filters">
+        {Object.entries(CHOICES).map(([name, choices]) => (
+          <Field key={name} label={words(name)}>
+            <select
+              value={chosen[name]}
+              onChange={(event) =>
+                navigate(["runs", "usage"], { ...chosen, [name]: event.currentTarget.value }, {
+                  replace: true,
+                })}
+            >
+              {choices.map(([value, label]) => <option key={value} value={value}>{label}</option>)}
+            </select>
+          </Field>
+        ))}
+      </div>
+      {error
+        ? <Failure error={error} retry={reload} />
+        : !data
+        ? <Loading />
+        : data.data.length
+        ? <Figures usage={data} show={chosen.show as Measure} by={chosen.by as Grouping} />
+        : <Empty icon={ChartColumn} title="No tokens were used in this period" />}
+    </div>
+  );
+}
+
+function total(rows: Row[]): Amount {
+  const all = (name: keyof Amount) => sum(rows.map((row) => row[name]));
+  return {
+    tokens: all("tokens"),
+    cost: all("cost"),
+    estimated_tokens: all("estimated_tokens"),
+    unpriced_tokens: all("unpriced_tokens"),
+  };
+}
+
+function Figures({ usage, show, by }: { usage: Usage; show: Measure; by: Grouping }) {
+  const whole = total(usage.data);
+  const groups = [...Map.groupBy(usage.data, (row) => row[by])].sort(([, a], [, b]) =>
+    total(b)[show] - total(a)[show]
+  );
+  const seriesOf = (name: string, rows: Row[]): Series => {
+    const periods = Map.groupBy(rows, (row) => row.start);
+    const amounts = usage.starts.map((start) => total(periods.get(start) ?? []));
+    return { name, values: amounts.map((amount) => amount[show]), texts: amounts.map(FORMATS[show]) };
+  };
+  const series = groups.slice(0, COLOURS).map(([name, rows]) => seriesOf(name, rows));
+  series.push(seriesOf("all others", groups.slice(COLOURS).flatMap(([, rows]) => rows)));
+  const hourly = usage.period === 3600;
+  const time = new Intl.DateTimeFormat("en", {
+    timeZone: "UTC",
+    ...hourly ? { timeStyle: "short", hourCycle: "h23" } : { month: "short", day: "numeric" },
+  });
+  const title = `${words(show)} per ${hourly ? "hour" : "day"} (UTC), by ${by}`;
+  const cells = (rows: Row[]) => (
+    <>
+      <td>{tokensOf(total(rows))}</td>
+      <td>{costOf(total(rows))}</td>
+    </>
+  );
+  return (
+    <section class="card stack usage">
+      <h2>{title}</h2>
+      {show === "cost" && whole.unpriced_tokens === whole.tokens
+        ? <Empty icon={ChartColumn} title="No model of this period had a price" />
+        : (
+          <Chart
+            title={title}
+            labels={usage.starts.map((start) => time.format(start * 1000))}
+            series={series}
+          />
+        )}
+      <table>
+        <thead>
+          <tr>{[words(by), "Tokens", "Cost"].map((name) => <th key={name} scope="col">{name}</th>)}</tr>
+        </thead>
+        <tbody>
+          {groups.map(([name, rows], index) => (
+            <tr key={name}>
+              <th scope="row">
+                <span class={`swatch series-${Math.min(index, COLOURS)}`} />
+                {name}
+              </th>
+              {cells(rows)}
+            </tr>
+          ))}
+        </tbody>
+        <tfoot>
+          <tr>
+            <th scope="row">Total</th>
+            {cells(usage.data)}
+          </tr>
+        </tfoot>
+      </table>
+      {whole.estimated_tokens > 0 && (
+        <p class="hint">
+          Estimated, where a provider reported no usage: {count(whole.estimated_tokens, "token")}.
+        </p>
+      )}
+      {whole.unpriced_tokens > 0 && (
+        <p class="hint">
+          Not in the cost, as their model had no price or their answer was cut off:{" "}
+          {count(whole.unpriced_tokens, "token")}. Set prices in{" "}
+          <a href={href(["presets", "_models"])}>Models</a>.
+        </p>
+      )}
+    </section>
+  );
+}
