@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from presetd.web.admin import conversation
@@ -65,6 +66,20 @@ def test_a_failed_turn_is_retried_in_its_conversation(site, provider, ui):
     expect(page.get_by_role("button", name="Retry")).to_have_count(0)
 
 
+def test_retry_outlasts_a_command_or_says_why_not(site, provider, ui):
+    server = site.serve(handlers=["agent_mode"])
+    provider.script(error(400))
+    failed = server.chat("Hi", session="s", status=502)
+    server.chat("/agent", session="s")
+    page = ui.open(server, f"runs/{failed['id']}/conversation")
+    expect(page.get_by_role("button", name="Retry")).to_be_visible()
+
+    server.chat("/new", session="s")
+
+    expect(page.get_by_role("alert")).to_contain_text("has changed the chat, so this run can't be retried")
+    expect(page.get_by_role("button", name="Retry")).to_have_count(0)
+
+
 def test_a_call_is_decided_in_its_conversation(site, provider, ledger, ui):
     server = site.serve(**clerk.spec(ledger, store={"approval": True}))
     provider.script(call("store", {"to": "ann"}), call("store", {"to": "bob"}), say("Paid Bob."))
@@ -120,3 +135,18 @@ def test_going_back_keeps_the_search_for_a_preset(site, ui):
     page.get_by_role("link", name="All presets").click()
 
     expect(page.get_by_role("searchbox")).to_have_value("other")
+
+
+@pytest.mark.parametrize("place", ["presets", "runs"])
+def test_a_search_needs_no_event_from_the_browser_to_keep_what_is_typed(site, ui, place):
+    """A busy browser sends `hashchange` late. Here it never does."""
+    ui.page.add_init_script(
+        "addEventListener('hashchange', e => e.isTrusted && e.stopImmediatePropagation())"
+    )
+    page = ui.open(site.serve(), place)
+    box = page.get_by_role("searchbox").first
+
+    box.press_sequentially("other")
+
+    expect(page.get_by_role("heading", name=" matches")).to_be_visible()
+    expect(box).to_have_value("other")

@@ -30,8 +30,10 @@ export function href(path: string[], query: Query = {}): string {
 }
 
 export function navigate(path: string[], query: Query = {}, { replace = false } = {}): void {
-  if (replace) location.replace(href(path, query));
-  else location.assign(href(path, query));
+  if (!replace) return location.assign(href(path, query));
+  location.replace(href(path, query));
+  // The browser's own event comes later. A field that shows the query would lose what is typed meanwhile.
+  dispatchEvent(new Event("hashchange"));
 }
 
 const LAST_SEEN = "presetd.lastSeen.";

@@ -5,12 +5,12 @@ import { Button } from "../../components/button.tsx";
 import { Copyable } from "../../components/copyable.tsx";
 import { Icon } from "../../components/icon.tsx";
 import { Prose } from "../../components/prose.tsx";
-import { Notice } from "../../components/states.tsx";
 import { href } from "../../lib/router.ts";
 import type { TrialSettings } from "./actions.ts";
 import { Attached } from "./attached.tsx";
 import { CallCard } from "./call.tsx";
 import { awaitedCalls, Decision, waitKey } from "./decision.tsx";
+import { RunError } from "./error.tsx";
 import { spent } from "./figures.ts";
 import { Markdown } from "./markdown.tsx";
 import { Reasoning } from "./reasoning.tsx";
@@ -86,7 +86,7 @@ export function Exchange({ timeline, reload, trial, onRetry }: Props) {
   return (
     <div class="chat-run">
       {steps.map(shown)}
-      {run.error && <Notice tone="danger" action={retry}>{run.error.message}</Notice>}
+      <RunError timeline={timeline} action={retry} />
       {run.status === "running"
         ? (
           <p class="chat-note">

@@ -4,10 +4,11 @@ import { MessagesSquare, RotateCw, Square } from "lucide-preact";
 import { Badge } from "../../components/badge.tsx";
 import { Button } from "../../components/button.tsx";
 import { Icon } from "../../components/icon.tsx";
-import { ErrorNotice, Notice, Pending } from "../../components/states.tsx";
+import { ErrorNotice, Pending } from "../../components/states.tsx";
 import { retry } from "../../features/runs/actions.ts";
 import { CancelDialog } from "../../features/runs/cancel.tsx";
 import { awaitedCalls, Decision, waitKey } from "../../features/runs/decision.tsx";
+import { RunError } from "../../features/runs/error.tsx";
 import { costOf, tokensInAndOut, tokensOf } from "../../features/runs/figures.ts";
 import { RequestDialog } from "../../features/runs/request.tsx";
 import { StatusBadge } from "../../features/runs/status.tsx";
@@ -89,7 +90,7 @@ function Details({ timeline, reload }: { timeline: Timeline; reload: () => Promi
         )}
       </div>
       <ErrorNotice error={again.error} />
-      {run.error && <Notice tone="danger">{run.error.message}</Notice>}
+      <RunError timeline={timeline} />
       {awaitedCalls(timeline).map((call) => (
         <Decision key={waitKey(call)} summary={timeline} call={call} onDecided={reload} />
       ))}
