@@ -19,6 +19,7 @@ from tests.presets.files import MODELS
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^( *)```ya?ml\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+PYTHON_FILE = re.compile(r"^```python\n(# (\w+\.py)\n.*?)^```", re.MULTILINE | re.DOTALL)
 # An example can't bring the environment or the files that it names.
 EXPECTED = {"unset-variable", "missing-file", NOT_LOADED}
 
@@ -34,6 +35,7 @@ def examples(page):
 
 def problems_of(name, source, page, folder):
     files = {"_models.yaml": MODELS} | {name: text for _, name, text in examples(page)} | {name: source}
+    files |= {file: code for code, file in PYTHON_FILE.findall(page.read_text("utf-8"))}
     if ".test." in name:
         files.setdefault(name.replace(".test.", "."), "")
     folder.mkdir()

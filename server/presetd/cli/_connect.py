@@ -1,4 +1,4 @@
-"""The part of `presetd check` that loads tools: what each entry gives, and the faults that loading shows."""
+"""The part of `presetd check` that loads tools and handlers: what each gives, and what goes wrong."""
 
 import asyncio
 import sys
@@ -10,6 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from presetd.config.redaction import Secrets
+from presetd.handlers.bound import HOOKS, Bound
+from presetd.handlers.python import PythonHandler, by_name
 from presetd.presets.check.checker import Checked, Report
 from presetd.presets.check.entries import long_form
 from presetd.presets.check.references import named
@@ -19,6 +21,7 @@ from presetd.presets.yaml.document import read
 from presetd.presets.yaml.nodes import Node, Problems
 from presetd.tools.entry import Site
 from presetd.tools.kinds.files import Files
+from presetd.tools.kinds.python.static_check import BROKEN
 from presetd.tools.loading import NOT_LOADED
 from presetd.tools.registry import REGISTRY, ToolRegistry
 from presetd.tools.source import ToolSource
@@ -30,17 +33,20 @@ if TYPE_CHECKING:
     from aiohttp import ClientSession
 
 
-class Listed(Struct, frozen=True):
+class Listed(Struct, frozen=True, omit_defaults=True):
     """The tools of one entry, as the model calls them."""
 
     preset: str
     line: int
     entry: str
     names: list[str]
+    hooks: list[str] = []  # of a Python handler, with its commands
 
     def __str__(self) -> str:
         count = counted(len(self.names), "tool")
-        return "\n  ".join([f"{self.preset}, line {self.line}: {count} from {self.entry}", *self.names])
+        hooks = f", which has {', '.join(self.hooks)}" if self.hooks else ""
+        head = f"{self.preset}, line {self.line}: {count} from {self.entry}{hooks}"
+        return "\n  ".join([head, *self.names])
 
 
 def with_loading(report: Report, site: Site, connect: bool) -> tuple[Report, list[Listed]]:
@@ -49,7 +55,7 @@ def with_loading(report: Report, site: Site, connect: bool) -> tuple[Report, lis
     chosen = [
         (checked, checked.preset)
         for checked in report.presets.values()
-        if checked.preset and any(_is_loaded(source, connect) for source in checked.preset.tools)
+        if checked.preset and _has_something_to_load(checked.preset, connect)
     ]
     if not chosen:
         return report, listed
@@ -72,6 +78,11 @@ def with_loading(report: Report, site: Site, connect: bool) -> tuple[Report, lis
     return replace(report, presets=presets, problems=sorted(problems)), listed if connect else []
 
 
+def _has_something_to_load(preset: Preset, connect: bool) -> bool:
+    has_classes = any(isinstance(handler, PythonHandler) for handler in preset.handlers)
+    return (connect and has_classes) or any(_is_loaded(source, connect) for source in preset.tools)
+
+
 def _is_loaded(source: ToolSource, connect: bool) -> bool:
     entry = source.entry
     if connect:
@@ -89,28 +100,43 @@ async def _load(
     others = [name for source in preset.tools if not _is_loaded(source, connect) for name in source.names()]
     of_handlers = [tool.name for handler in preset.handlers for tool in handler.tools]
     secrets = Secrets(text for source in preset.tools for text in source.entry.secrets())
-    toolbox = await Toolbox.load([source for source, _ in loaded], site, http, secrets, others + of_handlers)
+    classes = await _load_classes(checked, preset, root, site, problems) if connect else []
+    methods = [(source, item) for _, item, sources in classes for source in sources]
+    sources = [source for source, _ in loaded + methods]
+    toolbox = await Toolbox.load(sources, site, http, secrets, others + of_handlers)
 
     legal = {id(each.tool): each.name for each in toolbox.all()}
     listed = []
-    for outcome, (source, item) in zip(toolbox.outcomes, loaded, strict=True):
+    for outcome, (source, item) in zip(toolbox.outcomes, loaded + methods, strict=True):
         for finding in outcome.findings:
             # A plain check passes where the document isn't at hand, as it does without secrets.
             lenient = outcome.missing and finding.code == NOT_LOADED and not connect
             message = secrets.blank(finding.message).replace("Going on without", "Runs go on without", 1)
             place = item.find(*finding.path).place
             problems.add(place, finding.code, message, "warning" if lenient else finding.severity)
-        if not outcome.missing:
+        if not outcome.missing and not any(source is method for method, _ in methods):
             entry = source.label() if not source.entry.known_in_advance else _kind(source)
             names = [legal[id(tool)] for tool in outcome.tools]
             listed.append(Listed(preset.id, item.at[0], printable(entry), names))
+    taken = {REGISTRY, *others, *of_handlers}
+    taken |= {tool.name for outcome in toolbox.outcomes[: len(loaded)] for tool in outcome.tools}
+    taken |= {f"/{word}" for handler in preset.handlers for word in handler.commands}
+    for bound, item, _ in classes:
+        own = {*bound.tools, *(f"/{word}" for word in bound.commands)}
+        for name in sorted(own & taken):
+            message = f"{quoted(name)} of {bound.name} is in this preset twice. Rename one of the two."
+            problems.add(item.find("class").place, "duplicate-tool", message)
+        taken |= own
+        hooks = [*(hook for hook in HOOKS if hook in bound.hooks), *(f"/{word}" for word in bound.commands)]
+        listed.append(Listed(preset.id, item.at[0], printable(bound.name), list(bound.tools), hooks))
 
     given = {*others, *(each.name for each in toolbox.all())} - {REGISTRY}
     if not all(source.entry.known_in_advance for source, _ in loaded):
         for finding in count_findings(len(given), len(of_handlers), preset.lazy):
             problems.add(root.find("tools").place, finding.code, finding.message, finding.severity)
     unloaded = [source for source in preset.tools if not _is_loaded(source, connect)]
-    if not toolbox.incomplete and all(source.entry.known_in_advance for source in unloaded):
+    all_classes = len(classes) == sum(not handler.names_its_tools for handler in preset.handlers)
+    if all_classes and not toolbox.incomplete and all(source.entry.known_in_advance for source in unloaded):
         known = [*toolbox.legal, *given, *of_handlers, *([REGISTRY] if preset.lazy else [])]
         for handler, item in zip(preset.handlers, _items(root, "handlers", "type"), strict=True):
             for path, tool in named(handler, "tool"):
@@ -118,6 +144,27 @@ async def _load(
                     message = f"This preset has no tool {quoted(tool)}.{problems.suggest(tool, set(known))}"
                     problems.add(item.find(*path).place, "unknown-tool", message)
     return listed
+
+
+async def _load_classes(
+    checked: Checked, preset: Preset, root: Node, site: Site, problems: Problems
+) -> list[tuple[Bound, Node, list[ToolSource]]]:
+    """The Python handlers that load, each with its item and its tools."""
+    from presetd.runs.python_handlers import load_handler, tool_sources
+
+    reported = {(each.line, each.column) for each in checked.problems if each.code == BROKEN}
+    texts = [text for model in (preset.models | preset.other_models).values() for text in model.secrets()]
+    secrets = Secrets(texts + [text for source in preset.tools for text in source.entry.secrets()])
+    classes = []
+    items = _items(root, "handlers", "type")
+    for (name, entry), item in zip(by_name(preset.handlers).items(), items, strict=True):
+        if isinstance(entry, PythonHandler) and (place := item.find("class").place) not in reported:
+            bound = await load_handler(name, entry, site)
+            if bound.error:
+                problems.add(place, BROKEN, secrets.blank(bound.error))
+            else:
+                classes.append((bound, item, tool_sources(bound)))
+    return classes
 
 
 def _kind(source: ToolSource) -> str:

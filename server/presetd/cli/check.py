@@ -116,7 +116,7 @@ def _check_folder(
         asked = set(map(printable, names))
         used = {problem for checked in report.presets.values() for problem in checked.problems}
         problems = [problem for problem in problems if problem.file in asked or problem in used]
-    # The server only warns, since it goes on without the tool. A check must not let it pass.
+    # The server only warns, since it still serves the preset. A check must not let it pass.
     problems = [replace(p, severity="error") if p.code == BROKEN else p for p in problems]
     faulty = {problem.file for problem in problems}
     lines = {

@@ -27,6 +27,7 @@ from presetd.presets.problems import errors
 )
 @click.option("--message", default=Question().message, show_default=True, help="The user's first message.")
 @click.option("--user", help="The end user, for {{ user }}.")
+@click.option("--run-handlers", is_flag=True, help="Run the Python handlers up to that request.")
 @variables_option
 @presets_option
 @database_option
@@ -35,6 +36,7 @@ def command(
     style: str,
     message: str,
     user: str | None,
+    run_handlers: bool,
     variables: dict[str, str],
     folder: Path,
     database: str,
@@ -53,7 +55,7 @@ def command(
         "".join([message, user or "", *variables, *variables.values()]).encode()
     except UnicodeError:
         raise click.UsageError("--message, --user and --var must be UTF-8 text, in a UTF-8 locale.") from None
-    question = Question(message=message, user=user, variables=variables)
+    question = Question(message=message, user=user, variables=variables, run_handlers=run_handlers)
     with redirect_stdout(sys.stderr):  # a Python tool may print as it is imported
         found = run(explain(checked.preset, site, question))
     if style == "json":
@@ -82,6 +84,9 @@ def _print(found: Explanation) -> None:
         approval = "caller" if tool.approval is True else tool.approval or "-"
         sent = "yes" if tool.sent else "once activated"
         show(f"  {tool.name:{width}}  {effect:{effect_width}}  {approval:8}  {tool.tokens:6,}  {sent}")
+    if found.handlers_left_out:
+        names = ", ".join(found.handlers_left_out)
+        show(f"\nNote: This is without {names}. Python handlers run with --run-handlers.", color="yellow")
     for note in found.notes:
         show(f"\nNote: {note}", color="yellow")
 

@@ -37,9 +37,14 @@ class HandlerEntry(Protocol):
     aliases: ClassVar[tuple[str, ...]]  # other names that a preset may call it by
     decides_repetition: ClassVar[bool]  # two that do conflict
     may_repeat: ClassVar[bool]  # a preset may list it more than once
+    admin_only: ClassVar[bool]  # an editor may not add, change, move or remove it
+    names_its_tools: ClassVar[bool]  # `tools` has them all, so nothing must be loaded to know them
     needs_window: ClassVar[bool]  # it does only part of its work on a model without `contextWindow`
     tools: ClassVar[tuple[ToolSchema, ...]]
     commands: ClassVar[dict[str, tuple[str, ...]]]  # each with the words that may follow it
+
+    def label(self) -> str:
+        """What tells it from the preset's other handlers."""
 
     def findings(self, tools: list[str]) -> Iterator[Finding]:
         """Faults that the schema can't see, given the names of the preset's tools."""

@@ -4,13 +4,15 @@ It compares parsed files, so an anchor or a merge key hides nothing. A setting i
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import zip_longest
 
 from msgspec.structs import fields, replace
 
 from presetd.config.settings import ModelSettings
 from presetd.config.substitution import variables_in
+from presetd.handlers import HANDLERS
 from presetd.presets.check.decoding import decode
-from presetd.presets.check.entries import long_form, tag_of
+from presetd.presets.check.entries import handler_name, long_form, tag_of
 from presetd.presets.problems import quoted
 from presetd.presets.spec import PresetSpec
 from presetd.presets.yaml.nodes import Node, Place, Problems
@@ -21,9 +23,9 @@ CODE = "editor-limit"
 OPEN_BUILT_INS = (REGISTRY, "clock")
 
 _PROMPT = "aiContextToolPrompt"
-_OPEN = {"version", "title", "description", "systemPrompt", "variables", "outputSchema", "handlers", "limits"}
+_OPEN = {"version", "title", "description", "systemPrompt", "variables", "outputSchema", "limits"}
 _OPEN_SETTINGS = {"temperature", "topP", "maxTokens", "reasoningEffort"}
-_PARTLY_OPEN = {"model", "modelSettings", "tools"}
+_PARTLY_OPEN = {"model", "modelSettings", "tools", "handlers"}
 _CLOSED = [
     *((f.encode_name,) for f in fields(PresetSpec) if f.encode_name not in _OPEN | _PARTLY_OPEN),
     *(("modelSettings", f.encode_name) for f in fields(ModelSettings) if f.encode_name not in _OPEN_SETTINGS),
@@ -38,8 +40,34 @@ def overreach(before: Node, after: Node, shared_tools: Mapping[str, Node]) -> It
     if _inline_model(before) != _inline_model(after):
         message = "Only an admin may add, change or remove a model's connection. An editor names a model."
         yield after.find("model").place, message
+    yield from _handlers(before, after)
     yield from _tools(before, after, shared_tools)
     yield from _variables(before, after, shared_tools)
+
+
+def _handlers(before: Node, after: Node) -> Iterator[tuple[Place, str]]:
+    """An admin's handlers stay as they are, and in their order among all that both files list."""
+    old, new = _named_handlers(before), _named_handlers(after)
+    kept = {name for name, _ in old} & {name for name, _ in new}
+
+    def order(handlers: list[tuple[str, Node]]) -> list[tuple[object, Node]]:
+        return [
+            ((_meaning(item), frozenset(name for name, _ in handlers[:index]) & kept), item)
+            for index, (name, item) in enumerate(handlers)
+            if HANDLERS[name].admin_only
+        ]
+
+    for was, now in zip_longest(order(old), order(new)):
+        if not (was and now and was[0] == now[0]):
+            place = now[1].at if now else after.find("handlers").place
+            name = handler_name((now or was)[1], Problems(""))
+            yield place, f"Only an admin may add, change, reorder or remove a `{name}` handler."
+            return
+
+
+def _named_handlers(root: Node) -> list[tuple[str, Node]]:
+    items = (long_form(item, "type") for item in root.items("handlers"))
+    return [(name, item) for item in items if (name := handler_name(item, Problems("")))]
 
 
 def _variables(before: Node, after: Node, shared: Mapping[str, Node]) -> Iterator[tuple[Place, str]]:

@@ -21,9 +21,12 @@ class BaseHandler(Settings, Handler, frozen=True):
     loop runs them inside its own commits, at no extra cost.
     """
 
+    title: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
     decides_repetition: ClassVar[bool] = False
     may_repeat: ClassVar[bool] = False
+    admin_only: ClassVar[bool] = False
+    names_its_tools: ClassVar[bool] = True
     needs_window: ClassVar[bool] = False
     tools: ClassVar[tuple[ToolSchema, ...]] = ()
     commands: ClassVar[dict[str, tuple[str, ...]]] = {}
@@ -34,6 +37,9 @@ class BaseHandler(Settings, Handler, frozen=True):
             ToolSchema(name, tool.description, tool.options.parameters or NO_ARGUMENTS)
             for name, tool in tools_of(cls).items()
         )
+
+    def label(self) -> str:
+        return self.title
 
     def findings(self, tools: list[str]) -> Iterator[Finding]:
         return iter(())

@@ -20,7 +20,7 @@ class PythonHandler(BaseHandler, tag="python", kw_only=True, frozen=True):
         dict[str, Any], Meta(description="Values for the class's fields."), form_field("arguments")
     ] = {}
     controls_loop: Annotated[
-        bool, Meta(description="It may return Continue, and so conflicts with others that repeat a round.")
+        bool, Meta(description="It may return Continue. Then Agent Mode, Goal and Finish Check conflict.")
     ] = False
     timeout_seconds: Annotated[
         float, Meta(gt=0, description="How long a hook or a command may take, not counting `ctx.ask`.")
@@ -28,6 +28,11 @@ class PythonHandler(BaseHandler, tag="python", kw_only=True, frozen=True):
 
     title: ClassVar[str] = "Python"
     may_repeat: ClassVar[bool] = True
+    admin_only: ClassVar[bool] = True
+    names_its_tools: ClassVar[bool] = False
+
+    def label(self) -> str:
+        return ":".join(self.parts())
 
     def parts(self) -> tuple[str, str]:
         """The file or module, and the class's name."""
@@ -39,7 +44,7 @@ def by_name(entries: Iterable[Any]) -> dict[str, Any]:
     """Each entry under its `type`, or a Python one under its class, with a number from the second on."""
     named, seen = {}, Counter[str]()
     for entry in entries:
-        name = ":".join(entry.parts()) if isinstance(entry, PythonHandler) else entry.__struct_config__.tag
+        name = entry.label() if isinstance(entry, PythonHandler) else entry.__struct_config__.tag
         seen[name] += 1
         named[name if seen[name] == 1 else f"{name}#{seen[name]}"] = entry
     return named

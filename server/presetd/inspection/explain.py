@@ -15,12 +15,14 @@ from presetd.domain.messages import Request, ToolSchema, UserMessage
 from presetd.errors import Refusal
 from presetd.events.session import SessionState
 from presetd.events.turn import Change, Turn
+from presetd.handlers.python import PythonHandler
+from presetd.inspection.trial_hooks import screened, take_hook
 from presetd.loop.checks import Checks
 from presetd.loop.loop import advance
 from presetd.loop.model_settings import for_model
 from presetd.loop.preload import take_preload
-from presetd.loop.start import Ask, open_run
-from presetd.loop.work import Generate, Preload
+from presetd.loop.start import Ask, open_run, run_started
+from presetd.loop.work import Generate, Preload, RunHook
 from presetd.presets.preset import Preset
 from presetd.runs.agents import LiveAgent
 from presetd.runs.http_client import open_http
@@ -36,6 +38,7 @@ class Question(Struct, frozen=True, kw_only=True):
     message: str = "Hello"
     user: str | None = None
     variables: dict[str, str] = {}
+    run_handlers: bool = False  # load the Python handlers, and run their hooks up to that request
 
 
 class Part(Struct, frozen=True):
@@ -68,6 +71,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     model: str
     provider: str
     handlers: list[str]
+    handlers_left_out: list[str]  # the Python ones, unless the question says to run them
     lazy: bool
     tokens_by_mode: Weights
     system: list[Part]
@@ -76,6 +80,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
 
 
 async def explain(preset: Preset, site: Site, question: Question) -> Explanation:
+    written = preset.handlers
+    preset = preset if question.run_handlers else _without_python(preset)
     async with open_http() as http:
         agent, turn, request = await _first_request(preset, site, http, question)
         weights = await _weights(preset, site, http, question, request)
@@ -97,7 +103,8 @@ async def explain(preset: Preset, site: Site, question: Question) -> Explanation
         revision=preset.revision,
         model=str(body.get("model", entry.model)),
         provider=entry.provider,
-        handlers=[handler.title for handler in preset.handlers],
+        handlers=[handler.label() for handler in written],
+        handlers_left_out=[handler.label() for handler in written if handler not in preset.handlers],
         lazy=preset.lazy,
         tokens_by_mode=weights,
         system=[replace(part, text=blank(part.text)) for part in _parts(agent, turn, request.system)],
@@ -108,9 +115,14 @@ async def explain(preset: Preset, site: Site, question: Question) -> Explanation
 
 async def weigh(preset: Preset, site: Site) -> Weights:
     """The `tokens_by_mode` of an explanation, which needs nothing of the model's connection."""
+    preset = _without_python(preset)
     async with open_http() as http:
         *_, request = await _first_request(preset, site, http, Question())
         return await _weights(preset, site, http, Question(), request)
+
+
+def _without_python(preset: Preset) -> Preset:
+    return replace(preset, handlers=tuple(h for h in preset.handlers if not isinstance(h, PythonHandler)))
 
 
 async def _first_request(
@@ -120,11 +132,14 @@ async def _first_request(
     await agent.load()
     variables = _placeholders(preset) | question.variables
     ask = Ask(owner="", messages=[UserMessage(question.message)], user=question.user, variables=variables)
-    turn = Turn(change, open_run(change, agent, ask, Key("", "", "admin", None, 0), worker=""))
-    work = advance(turn, agent, Checks(agent))
-    if isinstance(work, Preload):
-        take_preload(turn, agent, await agent.tools_for(work.query))
-        work = advance(turn, agent, Checks(agent))
+    key = Key("", "", "admin", None, 0)
+    passed = await screened(agent, ask, run_started(change.session, agent, ask, key, worker=""))
+    turn = Turn(change, open_run(change, agent, ask, key, "", passed))
+    while isinstance(work := advance(turn, agent, Checks(agent)), Preload | RunHook):
+        if isinstance(work, Preload):
+            take_preload(turn, agent, await agent.tools_for(work.query))
+        else:
+            await take_hook(agent, turn, work)
     if not isinstance(work, Generate):
         why = "The server answers this message itself, so the model is sent nothing."
         raise Refusal(409, "no_request", why, param="message")
@@ -151,11 +166,17 @@ def _placeholders(preset: Preset) -> dict[str, str]:
 async def _weights(
     preset: Preset, site: Site, http: ClientSession, question: Question, own: Request
 ) -> Weights:
+    total = _tokens(own)
+    if (plain := _without_python(preset)).handlers != preset.handlers:
+        # Hooks may do I/O, so they run only once. What they added counts for both modes.
+        preset = plain
+        *_, own = await _first_request(preset, site, http, question)
+    added = total - _tokens(own)
     others = tuple(source for source in preset.tools if not isinstance(source.entry, ToolRegistry))
     tools = others if preset.lazy else (ToolSource(ToolRegistry()), *others)
     *_, other = await _first_request(replace(preset, tools=tools, lazy=not preset.lazy), site, http, question)
     eager, lazy = (other, own) if preset.lazy else (own, other)
-    return Weights(_tokens(eager), _tokens(lazy))
+    return Weights(_tokens(eager) + added, _tokens(lazy) + added)
 
 
 def _tokens(request: Request) -> int:
@@ -174,6 +195,8 @@ def _parts(agent: LiveAgent, turn: Turn, system: str) -> Iterator[Part]:
     variables = agent.variables(turn.run)
     texts = {fill(text, variables).strip(): source for text, source in sources}
     texts |= {each.tool.instructions: "instructions of an MCP server" for each in agent.toolbox.all()}
+    amended = turn.run.verdicts_of("before_request", turn.run.rounds)
+    texts |= {ran.text: f"the handler {ran.handler}" for ran in amended}
     while system:
         starts = (text for text in texts if text and f"{system}\n\n".startswith(f"{text}\n\n"))
         text = max(starts, key=len, default=system.partition("\n\n")[0])

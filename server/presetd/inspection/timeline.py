@@ -63,7 +63,20 @@ class Consulted(_Step, tag="consultation"):
     usage: Usage
 
 
-Step = Said | Generated | Called | Retried | Consulted
+class Judged(_Step, tag="hook"):
+    """What one hook of one handler decided."""
+
+    handler: str
+    hook: e.Hook
+    subject: str  # the tool or the command, if it is about one
+    verdict: e.Verdict
+    text: str  # the replacement, the instructions, the reason or the hidden message
+    replaced: str  # the model's reply or arguments. A user's text or a result that was replaced is not shown
+    tool_choice: ToolChoice | None
+    seconds: float
+
+
+Step = Said | Generated | Called | Retried | Consulted | Judged
 
 
 class Summary(Struct):
@@ -161,6 +174,7 @@ def _steps(entries: list[e.Entry], run: RunState) -> list[Step]:
     calls: dict[str, Called] = {}
     began: dict[str, float] = {}
     generated: Generated | None = None
+    latest: dict[tuple[e.Hook, str], str] = {}  # the reply and each call's arguments, as hooks have left them
     retries = iter(run.retries)  # with the outcomes that are known by now
     for entry in entries:
         at = moment(entry.at)
@@ -181,6 +195,12 @@ def _steps(entries: list[e.Entry], run: RunState) -> list[Step]:
                 )
                 calls |= (asked := {c.id: Called(at, run.calls[c.id]) for c in replied.message.calls})
                 steps += asked.values()
+                latest = {
+                    ("before_tool", c.id): c.arguments for c in (*replied.message.calls, *replied.meant)
+                }
+                latest["after_reply", str(generated.round)] = replied.message.text
+            case e.HookRan() as ran:
+                steps.append(_judged(ran, at, run, latest))
             case e.CallStarted(call):
                 began[call] = entry.at
             case e.CallFinished(call) if call in began:
@@ -195,6 +215,22 @@ def _steps(entries: list[e.Entry], run: RunState) -> list[Step]:
             case event if said := _said(event, at, run):
                 steps.append(said)
     return steps
+
+
+def _judged(ran: e.HookRan, at: datetime, run: RunState, latest: dict[tuple[e.Hook, str], str]) -> Judged:
+    subject, replaced, key = "", "", (ran.hook, ran.subject)
+    if ran.hook in ("before_tool", "after_tool"):
+        subject = run.calls[ran.subject].name
+    elif ran.hook == "command":
+        subject = f"/{ran.subject}"
+    if ran.verdict == "replace" and key in latest:
+        replaced, latest[key] = latest[key], ran.text
+    # A command's answer and a call's result have steps of their own, as the last hook left them.
+    has_own_step = ran.verdict == "pass" or (ran.hook, ran.verdict) == ("after_tool", "replace")
+    text = "" if has_own_step else ran.text
+    return Judged(
+        at, ran.handler, ran.hook, subject, ran.verdict, text, replaced, ran.tool_choice, ran.seconds
+    )
 
 
 def _said(event: e.Event, at: datetime, run: RunState) -> Said | None:

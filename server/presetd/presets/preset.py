@@ -21,5 +21,12 @@ class Preset(Struct, frozen=True, kw_only=True):
     lazy: bool
     other_models: dict[str, ModelEntry] = {}  # the rest of _models.yaml, which a Python handler may ask
 
+    @property
+    def names_all_tools(self) -> bool:
+        """False where a server, a document or a handler's class must be loaded to know them."""
+        return all(source.entry.known_in_advance for source in self.tools) and all(
+            handler.names_its_tools for handler in self.handlers
+        )
+
     def model_entry(self, name: str) -> ModelEntry:
         return self.models.get(name) or self.other_models[name]

@@ -202,3 +202,14 @@ def test_a_remote_that_hangs_holds_up_nothing_else(site, http_remote, monkeypatc
         assert "did not answer in time" in refused(pulling.result(), 409, "git_refused")["message"]
     git(site.folder, "remote", "set-url", "origin", site.folder)
     ok(act(server, "pull"))
+
+
+def test_a_pull_that_breaks_a_python_handler_is_refused(site, team):
+    server, _, publish = team
+    guard = "from presetd.api import Handler\nclass Guard(Handler): ...\n"
+    publish({"guard.py": guard, "agent.yaml": "handlers: [{type: python, class: 'guard.py:Guard'}]"})
+    ok(act(server, "pull"))
+    for text, why in [(guard.replace("Guard", "Other"), "has no class"), (None, "There is no file")]:
+        publish({"guard.py": text})
+        assert why in act(server, "pull").text
+        assert (site.folder / "guard.py").read_text() == guard

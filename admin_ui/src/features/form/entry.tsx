@@ -14,7 +14,7 @@ import { AnyField, Fields, labelOf } from "./fields.tsx";
 import { asMapping, isTagged, type Mapping, memberFor, type Schema, spelledOut } from "./schema.ts";
 
 /** The keys that tell one entry from the next, best first. */
-const NAMING_KEYS = ["name", "function", "spec", "command", "url", "root", "model"];
+const NAMING_KEYS = ["name", "function", "class", "spec", "command", "url", "root", "model"];
 
 /** A tool's rarer keys. They come last, and stay folded while none of them is set. */
 const RARE = ["include", "exclude", "prefix", "repeatable", "alwaysLoaded", "fixed", "examples", "overrides"];
@@ -59,7 +59,7 @@ export function Entry(props: EntryProps) {
 }
 
 function Card({ schema, path, value, label, open, onOpen, naming, children }: EntryProps) {
-  const { root, draft, formSchema } = useForm();
+  const { root, draft, formSchema, admin } = useForm();
   const problems = useProblems(path), tagged = isTagged(schema);
   const entry = tagged ? spelledOut(schema, value) : asMapping(value);
   const member = tagged ? memberFor(root, schema, entry) : schema;
@@ -67,9 +67,13 @@ function Card({ schema, path, value, label, open, onOpen, naming, children }: En
   const kind = [...tags, "provider"].map((tag) => entry[tag]).find(Boolean) as string | undefined;
   const handler = path[0] === "handlers" &&
     formSchema.handlers.find(({ name }) => name === draft.checked!.handlers[path[1] as number]);
-  const named = namingValue(entry);
+  const named = namingValue(entry), locked = handler && handler.admin_only && !admin;
 
-  const title = naming ? label : handler ? handler.title : String(entry.use ?? named ?? kind ?? label);
+  const title = naming
+    ? label
+    : handler
+    ? (handler.may_repeat && named) || handler.title
+    : String(entry.use ?? named ?? kind ?? label);
   const about = (!handler && title !== named && named) || entry.description ||
     (tagged ? member?.description : Object.keys(entry).map(labelOf).join(", "));
   return (
@@ -86,10 +90,11 @@ function Card({ schema, path, value, label, open, onOpen, naming, children }: En
             )}
           </span>
           {kind && !handler && kind !== title && <Badge>{String(kind)}</Badge>}
+          {handler && title !== handler.title && <Badge>{handler.title}</Badge>}
           {!open && <ProblemBadges problems={problems} />}
         </button>
-        {children}
-        <Remove path={path} name={title} then={() => onOpen(false)} />
+        {!locked && children}
+        {!locked && <Remove path={path} name={title} then={() => onOpen(false)} />}
       </div>
       {open && (
         <div class="item-body stack">
@@ -99,7 +104,8 @@ function Card({ schema, path, value, label, open, onOpen, naming, children }: En
               {naming}
             </label>
           )}
-          {member
+          {locked && <p class="hint">An admin set it up, and only an admin can change it.</p>}
+          {member && !locked
             ? <Settings schema={member} path={path} entry={entry} tags={tags} />
             : <Problems path={path} />}
         </div>

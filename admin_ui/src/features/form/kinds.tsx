@@ -4,7 +4,7 @@ import { Badge } from "../../components/badge.tsx";
 import { Dialog } from "../../components/dialog.tsx";
 import { Prose } from "../../components/prose.tsx";
 import { useForm } from "./context.tsx";
-import { resolve, type Schema, spelledOut } from "./schema.ts";
+import { asMapping, resolve, type Schema, spelledOut } from "./schema.ts";
 
 interface Kind {
   title: string;
@@ -26,16 +26,22 @@ interface Props {
 const ADDED = "Already in this preset.";
 
 function useKinds({ noun, schema, present }: Props): Kind[] {
-  const { formSchema: { handlers, tools, schemas }, draft, root } = useForm();
+  const { formSchema: { handlers, tools, schemas }, draft, root, admin } = useForm();
   if (noun === "handler") {
     const added = handlers.filter(({ name }) => draft.checked!.handlers.includes(name));
-    const conflicting = added.find((handler) => handler.decides_repetition);
+    const controlling = present.map(asMapping).find((item) => item.controlsLoop === true);
+    const conflicting = added.find((handler) => handler.decides_repetition)?.title ??
+      (controlling && String(controlling.class ?? "Python"));
     const conflict = conflicting &&
-      `Can’t be combined with ${conflicting.title}: each decides whether a round repeats.`;
-    return handlers.map((handler) => ({
+      `Can’t be combined with ${conflicting}: each decides whether a round repeats.`;
+    return handlers.filter((handler) => admin || !handler.admin_only).map((handler) => ({
       ...handler,
-      value: handler.name,
-      unavailable: added.includes(handler) ? ADDED : handler.decides_repetition ? conflict : undefined,
+      value: handler.may_repeat ? { type: handler.name } : handler.name,
+      unavailable: added.includes(handler) && !handler.may_repeat
+        ? ADDED
+        : handler.decides_repetition
+        ? conflict
+        : undefined,
     }));
   }
   if (noun === "tool") {

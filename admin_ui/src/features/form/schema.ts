@@ -87,7 +87,14 @@ export function blank(schema: Schema): unknown {
 
 export interface FormSchema {
   schemas: Record<string, Schema>;
-  handlers: { name: string; title: string; purpose: string; decides_repetition: boolean }[];
+  handlers: {
+    name: string;
+    title: string;
+    purpose: string;
+    decides_repetition: boolean;
+    may_repeat: boolean;
+    admin_only: boolean;
+  }[];
   tools: { name: string; key: string; shared: boolean; purpose: string; definition: string }[];
   models: string[];
 }

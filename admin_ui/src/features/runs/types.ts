@@ -81,6 +81,18 @@ export interface Generation {
   seconds: number | null;
 }
 
+export interface Hook {
+  type: "hook";
+  handler: string;
+  hook: string;
+  subject: string;
+  verdict: "pass" | "replace" | "amend" | "continue" | "deny" | "approval" | "approver" | "stop" | "error";
+  text: string;
+  replaced: string;
+  tool_choice: string | null;
+  seconds: number;
+}
+
 export interface Attachment {
   media_type: string;
   name: string;
@@ -97,6 +109,7 @@ export type Step =
       attachments?: Attachment[];
     }
     | Generation
+    | Hook
     | { type: "call"; call: Call; seconds: number | null }
     | { type: "retry"; retry: Retry }
     | { type: "consultation"; text: string; error: string | null; usage: Usage }

@@ -22,6 +22,7 @@ import { amountOf, costNamed, tokensInAndOut } from "../../features/runs/figures
 import { Reasoning } from "../../features/runs/reasoning.tsx";
 import type { Step, Usage } from "../../features/runs/types.ts";
 import { duration, joined, words } from "../../lib/format.ts";
+import { describeHook } from "./hook.tsx";
 
 const SPEAKERS = {
   user: [User, "Message"],
@@ -71,6 +72,8 @@ export function describeStep(step: Step, showRequest: (round: number) => void): 
       };
     case "call":
       return { icon: Wrench, title: "Tool call", body: <CallCard call={step.call} seconds={step.seconds} /> };
+    case "hook":
+      return describeHook(step);
     case "consultation":
       return {
         icon: Scale,

@@ -17,6 +17,7 @@ from presetd.inspection.cases.outcome import (
     Failure,
     Line,
     Outcome,
+    end_hook_failures,
     expect_failures,
     result_failures,
     script_failures,
@@ -46,15 +47,18 @@ class Bench:
         began, agent = time.monotonic(), self.agent
         await agent.load()
         agent.take(case)
-        if failures := list(self._unknown_results(case)):
+        unloaded = [Failure("handlers", "each class loads", b.error) for b in agent.bound if b.error]
+        if failures := unloaded or list(self._unknown_results(case)):
             return Outcome(case.name, failures, [], time.monotonic() - began)
         async with self._runs(agent) as runs:
             player = Player(runs, agent, case, self._site.folder)
             broke_off, log = await player.play(), agent.pace.log
+            if log:
+                await runs.supervisor.wait_for_end_hooks(log)
         entries = list(log.entries) if log else []
         told = timelines(log.row, entries) if log else []
         lines = list(transcript([step for run in told for step in run.steps], agent.stood_in))
-        failures = list(result_failures(agent.ran_out))
+        failures = [*result_failures(agent.ran_out), *end_hook_failures(entries)]
         if not broke_off or (agent.script and agent.script.asked > len(agent.script.replies)):
             failures += script_failures(agent.script)
         if broke_off:
@@ -80,7 +84,7 @@ class Bench:
 
     def _idle_guards(self, case: Case) -> Iterator[str]:
         """A misspelt `neverCalls` can't fail. The checker sees that only where the files name every tool."""
-        if all(source.entry.known_in_advance for source in self._preset.tools):
+        if self._preset.names_all_tools:
             return
         known = self._tool_names() | set(self.agent.handler_tools)
         for name in case.expect.never_calls:

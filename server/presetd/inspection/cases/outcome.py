@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from presetd import events as e
 from presetd.domain.views import Call
 from presetd.inspection import timeline
 from presetd.inspection.cases.chat import Chat
@@ -52,6 +53,14 @@ def result_failures(ran_out: Mapping[str, int]) -> Iterator[Failure]:
     for name, count in ran_out.items():
         expected = f"{name} is called {counted(count, 'time')} at most, once for each result"
         yield Failure("results", expected, f"result {count + 1} is missing")
+
+
+def end_hook_failures(entries: list[e.Entry]) -> Iterator[Failure]:
+    """A failed `on_end` leaves its run as it was, so nothing else would show it."""
+    for entry in entries:
+        match entry.event:
+            case e.HookRan(hook="on_end", verdict="error", text=why):
+                yield Failure("handlers", "`on_end` runs to its end", why)
 
 
 def expect_failures(expect: Expect, chat: Chat, names: Mapping[str, str]) -> Iterator[Failure]:
@@ -141,6 +150,9 @@ def transcript(steps: list[timeline.Step], stood_in: Collection[str]) -> Iterato
                 yield Line(role if call.status == "succeeded" else call.status, call.result or "")
             case timeline.Consulted():
                 yield Line("consulted", step.error or step.text)
+            case timeline.Judged() if step.verdict != "pass":
+                where = " ".join(filter(None, [step.handler, step.hook, step.subject]))
+                yield Line("hook", f"{where}: {step.verdict} {step.text}".strip())
             case timeline.Retried():
                 yield Line("error", step.retry.reason)
 

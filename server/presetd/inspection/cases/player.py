@@ -68,7 +68,7 @@ class Player:
         return self._pace.log.state if self._pace.log else SessionState()
 
     def _word(self, step: Step) -> str | None:
-        command = parse(step.text, self._agent.preset)
+        command = parse(step.text, self._agent.preset, self._agent.commands)
         return command.word if command else None
 
     def _attach_to_first_message(self) -> None:

@@ -106,7 +106,8 @@ def _replayable(entries: list[e.Entry]) -> tuple[list[e.Entry], list[str]]:
         start = next(index for index, entry in enumerate(entries) if entry.run == run.id)
         if not start:
             raise Refusal(409, "not_replayable", f"The first message can't be played again. {why}")
-        which = f"“{run.message[:60]}”" if run.message else "a command or a retry"
+        unnamed = "a message" if run.message_dropped else "a command or a retry"
+        which = f"“{run.message[:60]}”" if run.message else unnamed
         return entries[:start], [f"The case ends before {which}. {why}"]
     return entries, []
 
@@ -114,6 +115,8 @@ def _replayable(entries: list[e.Entry]) -> tuple[list[e.Entry], list[str]]:
 def _obstacle(run: RunState, messages: int) -> str | None:
     if run.status == "running":
         return "It is still being answered. To include it, wait for the answer or stop it."
+    if run.message_dropped:
+        return "A handler did not let it pass, so its text was never stored. Write that case by hand."
     if messages > 1 or run.started.plain:
         return "An app sent it with a history or settings of its own. Send it in the playground instead."
     by_model = run.stop_reason == "empty_answer" or (

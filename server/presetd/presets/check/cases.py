@@ -64,7 +64,7 @@ def _misfits(case: Case, preset: Preset) -> Iterator[Finding]:
         for name in variables.keys() - preset.variables.keys():
             message = f"The preset has no variable {quoted(name)}.{suggestion(name, preset.variables)}"
             yield Finding((*path, "variables", name), "unknown-key", message, "warning")
-    if not all(source.entry.known_in_advance for source in preset.tools):
+    if not preset.names_all_tools:
         return
     written = [name for source in preset.tools for name in source.names() if name != REGISTRY]
     own = {tool.name for handler in preset.handlers for tool in handler.tools}

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from presetd.contracts.handler import HandlerEntry
 from presetd.handlers import HANDLERS
-from presetd.presets.check.decoding import decode
+from presetd.handlers.python import PythonHandler
+from presetd.presets.check.decoding import as_meant, decode
+from presetd.presets.check.python_handlers import class_findings
 from presetd.presets.check.references import environment_findings
 from presetd.presets.problems import quoted
 from presetd.presets.yaml import pasted_mcp
@@ -53,9 +55,21 @@ def handler_name(item: Node, problems: Problems) -> str | None:
     return None
 
 
-def read_handler(name: str, item: Node, problems: Problems) -> tuple[HandlerEntry | None, Node]:
+def controls_loop(name: str, item: Node) -> bool:
+    """Read from the text, so that a conflict is found whatever is wrong with the other settings."""
+    kind = HANDLERS[name]
+    if kind is PythonHandler:
+        return as_meant(PythonHandler, item).find("controlsLoop").value is True
+    return kind.decides_repetition
+
+
+def read_handler(name: str, item: Node, site: Site, problems: Problems) -> tuple[HandlerEntry | None, Node]:
     handler, node = decode(HANDLERS[name], with_tag(item, "type", name), problems)
     problems.add_findings(node, environment_findings(handler))
+    if isinstance(handler, PythonHandler):
+        findings, file_versions = class_findings(handler, site)
+        problems.add_findings(node, findings)
+        problems.file_versions |= file_versions
     return handler, node
 
 

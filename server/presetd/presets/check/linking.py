@@ -10,7 +10,14 @@ from msgspec.structs import fields, replace
 from presetd.contracts.handler import HandlerEntry
 from presetd.handlers import HANDLERS
 from presetd.presets.check.decoding import decode
-from presetd.presets.check.entries import handler_name, long_form, read_handler, read_tool, tag_of
+from presetd.presets.check.entries import (
+    controls_loop,
+    handler_name,
+    long_form,
+    read_handler,
+    read_tool,
+    tag_of,
+)
 from presetd.presets.check.references import environment_findings, named, variable_findings
 from presetd.presets.check.shared import Shared
 from presetd.presets.preset import Preset
@@ -75,6 +82,7 @@ class Linker:
             message += f" Rename the tool on line {line}."
             self.problems.add(self.stable_at, "duplicate-tool", message)
         self.count_tools(node.find("tools").place, lazy)
+        self.all_tools_known &= all(HANDLERS[name].names_its_tools for name, _ in listed)
         for name, item in listed:
             self.add_handler(name, item)
         if spec.model_settings.extra:
@@ -155,6 +163,7 @@ class Linker:
         """Each item that names a handler. Conflicts are found whatever is wrong with the settings."""
         listed = []
         lines: dict[str, int] = {}
+        controlling: list[tuple[str, int]] = []
         for item in (long_form(item, "type") for item in items):
             name = handler_name(item, self.problems)
             if name is None:
@@ -165,19 +174,30 @@ class Linker:
                 message = f"`{name}` is listed twice, on line {lines[name]} and on line {line}. Keep one."
                 self.problems.add(item.at, "duplicate-handler", message)
                 continue
-            for other in lines:
-                if kind.decides_repetition and HANDLERS[other].decides_repetition:
-                    message = (
-                        f"{kind.title} (`{name}`) can't be combined with {HANDLERS[other].title} (`{other}`, "
-                        f"line {lines[other]}): each decides whether a round repeats. Keep one of them."
-                    )
-                    self.problems.add(item.at, "handler-conflict", message)
+            if controls_loop(name, item):
+                self.report_conflicts(name, item.at, controlling)
+                controlling.append((name, line))
             lines[name] = line
             self.handler_tools |= {tool.name: f"the handler `{name}` on line {line}" for tool in kind.tools}
         return listed
 
+    def report_conflicts(self, name: str, place: Place, earlier: list[tuple[str, int]]) -> None:
+        """Python handlers with `controlsLoop` go together: all their hidden messages reach the model."""
+
+        def title(name: str) -> str:
+            kind = HANDLERS[name]
+            return kind.title if kind.decides_repetition else "a handler with `controlsLoop`"
+
+        for other, line in earlier:
+            if other != name:
+                message = (
+                    f"{title(name)} (`{name}`) can't be combined with {title(other)} (`{other}`, "
+                    f"line {line}): each decides whether a round repeats. Keep one of them."
+                )
+                self.problems.add(place, "handler-conflict", message[0].upper() + message[1:])
+
     def add_handler(self, name: str, item: Node) -> None:
-        handler, node = read_handler(name, item, self.problems)
+        handler, node = read_handler(name, item, self.site, self.problems)
         if handler is None:
             return
         self.handlers.append(handler)

@@ -137,7 +137,9 @@ def _vocabulary(folder: Snapshot, as_editor: bool) -> shapes.Vocabulary:
             shapes.ToolKind(n, "type", False, purpose(kind), kind.__name__) for n, kind in KINDS.items()
         )
     handlers = [
-        shapes.HandlerKind(name, kind.title, purpose(kind), kind.decides_repetition)
+        shapes.HandlerKind(
+            name, kind.title, purpose(kind), kind.decides_repetition, kind.may_repeat, kind.admin_only
+        )
         for name, kind in HANDLERS.items()
     ]
     return shapes.Vocabulary(_schemas(), handlers, tools, [*shared.models.entries])

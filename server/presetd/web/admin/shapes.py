@@ -172,6 +172,8 @@ class HandlerKind(Struct):
     title: str
     purpose: str
     decides_repetition: bool  # two that do conflict
+    may_repeat: bool
+    admin_only: bool
 
 
 class ToolKind(Struct):

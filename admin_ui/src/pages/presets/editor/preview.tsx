@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import { Badge } from "../../../components/badge.tsx";
+import { Button } from "../../../components/button.tsx";
 import { Copyable } from "../../../components/copyable.tsx";
 import { Field } from "../../../components/field.tsx";
 import { ErrorNotice, Loading, Notice } from "../../../components/states.tsx";
@@ -16,6 +17,7 @@ interface Explanation {
   tokens: number;
   model: string;
   handlers: string[];
+  handlers_left_out: string[];
   lazy: boolean;
   tokens_by_mode: { eager: number; lazy: number };
   system: { source: string; text: string; tokens: number }[];
@@ -34,12 +36,18 @@ interface Explanation {
 export function Preview({ draft }: { draft: Draft }) {
   const [message, setMessage] = useState("Hello"), typed = useDebounced(message), { source } = draft;
   const broken = draft.checked!.problems.some(isError);
+  // Python handlers run only for the text and message that were on screen at the click.
+  const [asked, setAsked] = useState<[string, string]>();
+  const run_handlers = asked?.[0] === source && asked[1] === typed;
+  if (asked && !run_handlers) setAsked(undefined);
   const { data, error } = useLoad(
     async () =>
-      broken
-        ? null
-        : await api.post<Explanation>(`${presetPath(draft.id)}/preview`, { source, message: typed }),
-    [source, typed, broken],
+      broken ? null : await api.post<Explanation>(`${presetPath(draft.id)}/preview`, {
+        source,
+        message: typed,
+        run_handlers,
+      }),
+    [source, typed, broken, run_handlers],
   );
   if (broken) return <Notice tone="warning">Fix the errors below to see what the model gets.</Notice>;
   return (
@@ -47,6 +55,12 @@ export function Preview({ draft }: { draft: Draft }) {
       <Field label="First message" hint="Nothing is sent. Variables have their defaults.">
         <input value={message} onInput={(event) => setMessage(event.currentTarget.value)} />
       </Field>
+      {!!data?.handlers_left_out.length && (
+        <Notice tone="warning">
+          This is without {data.handlers_left_out.join(", ")}.{" "}
+          <Button small onClick={() => setAsked([source, typed])}>Run the Python handlers</Button>
+        </Notice>
+      )}
       {data ? <Explained {...data} /> : error ? <ErrorNotice error={error} /> : <Loading />}
     </div>
   );

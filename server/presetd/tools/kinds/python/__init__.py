@@ -12,7 +12,7 @@ from presetd.tools.entry import Offer, Site, ToolEntry
 from presetd.tools.kinds.python.function import Function, as_tool_error
 from presetd.tools.kinds.python.modules import load_module
 from presetd.tools.kinds.python.signature import OPERATION_ID
-from presetd.tools.kinds.python.static_check import PythonCheck
+from presetd.tools.kinds.python.static_check import PythonCheck, is_well_formed
 from presetd.util.file_versions import FileVersions
 from presetd.util.threads import pool
 
@@ -37,19 +37,15 @@ class PythonTool(ToolEntry, tag_field="type", tag="python", frozen=True, kw_only
     def names(self) -> list[str]:
         return [self._parts()[1]]
 
-    def _is_well_formed(self) -> bool:
-        place, name = self._parts()
-        return name.isidentifier() and (place.endswith(".py") or all(map(str.isidentifier, place.split("."))))
-
     def findings(self, site: Site) -> Iterator[Finding]:
-        if not self._is_well_formed():
+        if not is_well_formed(*self._parts()):
             message = "Write `function` as `file.py:name` or `module:name`, such as `tools/tax.py:add_vat`."
             yield Finding(("function",), "invalid-value", message)
 
     def file_findings(self, site: Site) -> tuple[list[Finding], FileVersions]:
         """Warnings, since the preset serves without the tool."""
         check = PythonCheck(site)
-        if self._is_well_formed():
+        if is_well_formed(*self._parts()):
             check.function(*self._parts())
         return [
             Finding(("function",), code, text, "warning") for code, text in check.faults

@@ -1,4 +1,4 @@
-"""Finds what would keep a Python tool from loading, by reading its files. None of their code runs."""
+"""Finds what would keep a Python tool or handler from loading, by reading its files. No code runs."""
 
 import ast
 import os
@@ -26,20 +26,25 @@ class PythonCheck:
         self.file_versions: FileVersions = {}  # the result holds until one of these changes
 
     def function(self, place: str, name: str) -> None:
+        self.definition(place, name, "function")
+
+    def definition(self, place: str, name: str, noun: str, if_no_file: str = MISSING) -> ast.Module | None:
+        """Checks that the file or module defines `name`. Gives its syntax tree, if it was read."""
         folder = self._site.folder
         if place.endswith(".py"):
             path = folder / place
             if not self._exists(path):
                 message = f"There is no file {place}. The path starts at the presets folder."
-                self.faults.append((MISSING, message))
-                return
+                self.faults.append((if_no_file, message))
+                return None
             path = Path(os.path.realpath(path))
         elif files := self._module(place, [], [folder], f"There is no module `{place}`"):
             path = files[-1]
         else:
-            return
+            return None
         if (tree := self._file(path)) and not _may_define(tree, name):
-            self.faults.append((BROKEN, f"{place} has no function `{name}`."))
+            self.faults.append((BROKEN, f"{place} has no {noun} `{name}`."))
+        return tree
 
     def _exists(self, path: Path) -> bool:
         self.file_versions.setdefault(path, file_version(path))
@@ -97,6 +102,11 @@ class PythonCheck:
 
     def _sources(self, module: Path) -> list[Path]:
         return [path for path in (module / "__init__.py", Path(f"{module}.py")) if self._exists(path)][:1]
+
+
+def is_well_formed(place: str, name: str) -> bool:
+    """They are the halves of `file.py:name` or `module:name`."""
+    return name.isidentifier() and (place.endswith(".py") or all(map(str.isidentifier, place.split("."))))
 
 
 def _is_importable(name: str) -> bool:
