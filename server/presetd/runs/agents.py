@@ -19,6 +19,7 @@ from presetd.events.run import RunState
 from presetd.handlers.bound import Bound
 from presetd.handlers.python import PythonHandler
 from presetd.loop.agent import Agent
+from presetd.loop.commands import commands_of
 from presetd.presets.catalogue import Catalogue
 from presetd.presets.check.checker import restore
 from presetd.presets.check.references import needed_environment
@@ -173,6 +174,12 @@ class Agents:
             del self._kept[own[0]]
         elif len(self._kept) >= MAX_AGENTS:
             del self._kept[next(iter(self._kept))]
+
+    def loaded_commands(self, preset: Preset) -> dict[str, tuple[str, ...]]:
+        """Its commands with their words. A Python handler's are among them once its class is loaded."""
+        agent = self._agents.get((preset.id, preset.revision, False))
+        loaded = {word: each.commands[word].words for word, each in agent.commands.items()} if agent else {}
+        return commands_of(preset) | loaded
 
     def cached(self, preset_id: str, started: RunStarted) -> LiveAgent | None:
         return self._agents.get((preset_id, started.revision, started.plain))

@@ -79,6 +79,16 @@ def test_a_changed_file_is_checked_and_served_with_no_change_to_the_preset(site)
     assert server.chat("Hi")["notes"] == ["Two"]
 
 
+def test_its_commands_are_offered_once_it_is_loaded(site):
+    body = "trace('imported')\n@command('notes', ['all'])\nasync def notes(self, ctx, text): ..."
+    server = site.serve(handlers=[handler(site, body)])
+    readiness = f"{API}/playground/agent/readiness"
+    assert "notes" not in ok(server.post(readiness, json={}))["preset"]["commands"]
+    assert traced(site) == []
+    assert ok(server.get("/v1/presets/agent"))["commands"]["notes"] == ["all"]
+    assert ok(server.post(readiness, json={}))["preset"]["commands"]["notes"] == ["all"]
+
+
 def test_the_timeline_has_each_verdict_and_no_text_that_was_kept_back(site, provider):
     server = site.serve(handlers=[handler(site, CHANGES)])
     provider.script(call("double", '{"n": 1}'), say("Worse."))

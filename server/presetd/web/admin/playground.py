@@ -80,7 +80,7 @@ async def readiness(request: Request) -> Response[Any]:
         preset = await _preset(request, request.path_params["id"], body.draft)
     except Refusal as refusal:
         return json(Readiness(refusal=str(refusal)))
-    return json(Readiness(view_of(preset)))
+    return json(Readiness(view_of(request, preset)))
 
 
 @post("/admin/api/playground/{id:str}/chat", roles=EDITORS, counted=True)

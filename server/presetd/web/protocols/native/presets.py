@@ -10,7 +10,6 @@ from presetd.contracts.store import SessionRow
 from presetd.domain.messages import UserMessage
 from presetd.domain.views import Run, StreamEvent, Transcript
 from presetd.errors import Refusal, UnsetVariable, no_such_session
-from presetd.loop.commands import commands_of
 from presetd.loop.start import Ask
 from presetd.presets.preset import Preset
 from presetd.runs.attachments import attachment, refuse_too_many
@@ -62,7 +61,7 @@ class SessionQuery(UserQuery):
     owner: str | None = None  # for admins
 
 
-def view_of(preset: Preset) -> PresetView:
+def view_of(request: Request, preset: Preset) -> PresetView:
     return PresetView(
         id=preset.id,
         title=preset.spec.title or preset.id,
@@ -74,7 +73,7 @@ def view_of(preset: Preset) -> PresetView:
             name: Required(True) if value is None else value for name, value in preset.variables.items()
         },
         model=_model_name(preset),
-        commands=commands_of(preset),
+        commands=services(request).runs.agents.loaded_commands(preset),
     )
 
 
@@ -119,13 +118,16 @@ class Native(Adapter[ChatBody]):
 @get("/v1/presets", roles=CHATTERS, api=Api(answer=PresetList))
 async def list_presets(request: Request) -> Response[Any]:
     """List the presets that this key may use."""
-    return json(PresetList([view_of(preset) for preset in presets_of(request)]))
+    return json(PresetList([view_of(request, preset) for preset in presets_of(request)]))
 
 
 @get("/v1/presets/{id:str}", roles=CHATTERS, api=Api(answer=PresetView))
 async def get_preset(request: Request) -> Response[Any]:
     """Describe one preset."""
-    return json(view_of(preset_of(request, request.path_params["id"])))
+    preset = preset_of(request, request.path_params["id"])
+    if not all(handler.names_its_tools for handler in preset.handlers):  # only its class tells its commands
+        await (await services(request).runs.agents.of_preset(preset)).load_handlers()
+    return json(view_of(request, preset))
 
 
 @post(
