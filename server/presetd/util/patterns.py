@@ -62,6 +62,12 @@ def matches(pattern: str, text: str, seconds: float) -> bool:
     return _backtracking(pattern).search(text, timeout=seconds) is not None
 
 
+def spans(pattern: str, text: str, seconds: float) -> list[tuple[int, int]]:
+    """Where the pattern matches at least one character. Raises as `matches` does."""
+    found = _backtracking(pattern).finditer(text, timeout=seconds, concurrent=True)
+    return [match.span() for match in found if match[0]]
+
+
 @lru_cache(maxsize=512)
 def _linear(pattern: str) -> Any:
     import re2
