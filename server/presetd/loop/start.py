@@ -57,7 +57,7 @@ class Screened(Struct, frozen=True):
     answer: e.HookRan | None = None  # that of a Python handler's command
 
 
-class Anew(Struct, frozen=True):
+class RetryChanges(Struct, frozen=True):
     """What a retry runs on, in place of what the failed run had."""
 
     preset: Preset
@@ -141,7 +141,13 @@ def run_started(session: SessionState, agent: Agent, ask: Ask, by: Key, worker: 
 
 
 def retry_run(
-    change: Change, agent: Agent, run_id: str, stream: bool, by: Key, worker: str, anew: Anew | None = None
+    change: Change,
+    agent: Agent,
+    run_id: str,
+    stream: bool,
+    by: Key,
+    worker: str,
+    changes: RetryChanges | None = None,
 ) -> str:
     session = change.session
     failed = session.runs[run_id]
@@ -167,9 +173,9 @@ def retry_run(
         retries=run_id,
         on_end=bool(agent.hooks["on_end"]),
     )
-    if anew:
-        _refuse_undeclared(agent.preset, anew.variables)
-        started = replace(started, draft=anew.draft, variables=started.variables | anew.variables)
+    if changes:
+        _refuse_undeclared(agent.preset, changes.variables)
+        started = replace(started, draft=changes.draft, variables=started.variables | changes.variables)
     turn = _start(change, started)
     keep_count(turn, run_id)
     # A provider would take a history that ends in an answer as the start of its own.

@@ -7,6 +7,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from aiohttp import ClientSession
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from presetd.config.redaction import Secrets
@@ -32,7 +33,7 @@ from presetd.tools.toolbox import LoadedTool, Toolbox
 from presetd.util.file_versions import changed
 
 PLAIN_HOOKS: frozenset[Hook] = frozenset({"on_message", "before_request"})  # all that a plain run keeps
-MAX_AGENTS = 1024
+MAX_PRESETS = 1024
 MAX_AGENTS_PER_PRESET = 4  # revisions and drafts, or each edit would leave its tools in memory
 
 log = logging.getLogger(__name__)
@@ -144,7 +145,8 @@ class Agents:
     def __init__(self, store: Store, catalogue: Catalogue, http: ClientSession) -> None:
         self._store, self._catalogue, self._site, self._http = store, catalogue, catalogue.site, http
         self._agents: WeakValueDictionary[tuple[str, str, bool], LiveAgent] = WeakValueDictionary()
-        self._kept: dict[tuple[str, str, bool], LiveAgent] = {}  # the least recently used comes first
+        # By preset. An agent that is no longer kept lasts while a run uses it.
+        self._kept: LRUCache[str, LRUCache[tuple[str, str, bool], LiveAgent]] = LRUCache(MAX_PRESETS)
 
     def served(self, preset_id: str) -> Preset:
         """What the id serves now. Raises Refusal."""
@@ -162,18 +164,8 @@ class Agents:
                 kept = tuple(entry for entry in preset.handlers if isinstance(entry, PythonHandler))
                 preset = replace(preset, spec=spec, tools=(), handlers=kept, lazy=False)
             agent = self._agents[key] = LiveAgent(preset, self._site, self._http, plain=plain)
-        if self._kept.pop(key, None) is None:
-            self._make_room(preset.id)
-        self._kept[key] = agent
+        self._kept.setdefault(preset.id, LRUCache(MAX_AGENTS_PER_PRESET))[key] = agent
         return agent
-
-    def _make_room(self, preset_id: str) -> None:
-        """An agent that is no longer kept lasts while a run uses it."""
-        own = [key for key in self._kept if key[0] == preset_id]
-        if len(own) >= MAX_AGENTS_PER_PRESET:
-            del self._kept[own[0]]
-        elif len(self._kept) >= MAX_AGENTS:
-            del self._kept[next(iter(self._kept))]
 
     def loaded_commands(self, preset: Preset) -> dict[str, tuple[str, ...]]:
         """Its commands with their words. A Python handler's are among them once its class is loaded."""

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from presetd import events as e
@@ -23,7 +24,7 @@ MAX_UNFORCED = 1024
 LONGEST_NAME = 100
 
 # The models that have refused `tool_choice: required`.
-_unforced: set[tuple[str, str | None, str]] = set()
+_unforced: LRUCache[tuple[str, str | None, str], bool] = LRUCache(MAX_UNFORCED)
 
 
 async def generate(
@@ -100,15 +101,14 @@ class _Tries:
         request = await self._without_refused(request)
         self._settings = request.settings
         name, forced = (entry.provider, entry.base_url, entry.model), request.tool_choice == "required"
-        if not (forced and name in _unforced):
+        if not (forced and _unforced.get(name)):
             try:
                 return await provider.generate(request, self._show)
             except GenerationError as error:
                 run = self._journal.run
                 if not forced or error.fault != "required_refused" or run.activity or run.round_shown:
                     raise
-            if len(_unforced) < MAX_UNFORCED:
-                _unforced.add(name)
+            _unforced[name] = True
         return await self._attempt(replace(request, tool_choice="auto"))
 
     async def _without_refused(self, request: Request) -> Request:

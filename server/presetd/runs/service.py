@@ -16,7 +16,7 @@ from presetd.events.turn import Change, Turn
 from presetd.loop.commands import BUILT_IN, Command
 from presetd.loop.decisions import decide, refuse_if_decided_since
 from presetd.loop.finish import cancel
-from presetd.loop.start import Anew, Ask, Screened, open_run, refuse_unfit, retry_run, run_started
+from presetd.loop.start import Ask, RetryChanges, Screened, open_run, refuse_unfit, retry_run, run_started
 from presetd.presets.catalogue import Catalogue, site_of
 from presetd.presets.preset import Preset
 from presetd.runs.agents import Agents, LiveAgent
@@ -78,7 +78,7 @@ class Runs:
             if approves and resend and resend.may_be_repeat:
                 # Its first try may have moved the run on, to a call that the sender has not seen.
                 message = (
-                    "This resent /approve may have been obeyed already. See what waits, and send it anew."
+                    "This resent /approve may have been obeyed already. See what waits, and send it again."
                 )
                 raise Refusal(409, "already_decided", message)
             try:
@@ -124,24 +124,24 @@ class Runs:
 
         return await self._answer(log, step, by, resend.receipt() if resend else None)
 
-    async def retry(self, row: RunRow, stream: bool, by: Key, anew: Anew | None = None) -> Feed:
+    async def retry(self, row: RunRow, stream: bool, by: Key, changes: RetryChanges | None = None) -> Feed:
         """The new run is on the preset's present revision: fixing the file is often why it is retried."""
         self._refuse_if_stopping()
         log = await self._log_of(row)
         started = log.state.runs[row.id].started
-        if anew:
-            agent = await self.agents.of_preset(anew.preset, started.plain)
+        if changes:
+            agent = await self.agents.of_preset(changes.preset, started.plain)
         else:
             agent = await self._agent_now(row.session.preset, started)
         await agent.load_handlers()
         await self.store.put_revision(agent.preset.revision, agent.preset.sources)
         with _erased():
             return await self._answer(
-                log, lambda c: retry_run(c, agent, row.id, stream, by, self.store.worker, anew), by
+                log, lambda c: retry_run(c, agent, row.id, stream, by, self.store.worker, changes), by
             )
 
     async def decide(self, row: RunRow, body: DecisionBody, by: Key, seen: int | None = None) -> Feed:
-        """`seen` is how many decisions the call had when the person read it. It may wait anew since."""
+        """`seen` is how many decisions the call had when the person read it. It may be waiting again by now."""
         self._refuse_if_stopping()
         log = await self._log_of(row)
         approval_now = await self._approvals_now(row.session.preset, log.state.runs[row.id].started)

@@ -15,7 +15,7 @@ from presetd.inspection.cases.files import read_files
 from presetd.inspection.cases.outcome import Failure
 from presetd.inspection.cases.stand_ins import CaseAgent
 from presetd.loop.commands import parse
-from presetd.loop.start import Anew, Ask
+from presetd.loop.start import Ask, RetryChanges
 from presetd.presets.cases import Case, Step
 from presetd.runs.service import Runs
 from presetd.util.ids import new_id
@@ -153,8 +153,8 @@ class Player:
         elif not step.call:
             if not session.last_ended:
                 raise _BrokeOff(f"message {index + 1} retries a run", "no run has failed")
-            anew = Anew(self._agent.preset, draft=True, variables=step.variables)
-            await self._runs.retry(await self._row(session.last_ended), False, KEY, anew)
+            changes = RetryChanges(self._agent.preset, draft=True, variables=step.variables)
+            await self._runs.retry(await self._row(session.last_ended), False, KEY, changes)
         else:
             assert step.do
             waiting = undecided(session, self._agent.toolbox.legal.get(step.call, step.call))

@@ -12,7 +12,7 @@ from presetd.contracts.store import RunRow
 from presetd.domain.views import State
 from presetd.errors import Refusal, no_such_run
 from presetd.inspection.timeline import Timeline, add_retry, add_waits, timelines
-from presetd.loop.start import Anew
+from presetd.loop.start import RetryChanges
 from presetd.presets.catalogue import no_such_preset
 from presetd.presets.preset import Preset
 from presetd.web.admin.drafts import checked_draft
@@ -95,8 +95,8 @@ async def chat(request: Request) -> Response[Any]:
 @post("/admin/api/runs/{id:str}/retry", roles=EDITORS, counted=True)
 async def retry(request: Request) -> Response[Any]:
     row, body = await run_of(request, request.path_params["id"]), await body_of(request, RetryBody)
-    anew = Anew(await preset_to_try(request, row, body), body.draft is not None, body.variables)
-    feed = await services(request).runs.retry(row, bool(body.stream), request.auth, anew)
+    changes = RetryChanges(await preset_to_try(request, row, body), body.draft is not None, body.variables)
+    feed = await services(request).runs.retry(row, bool(body.stream), request.auth, changes)
     return await answer(request, feed, body.stream)
 
 
