@@ -138,7 +138,7 @@ async def _load(
     all_classes = len(classes) == sum(not handler.names_its_tools for handler in preset.handlers)
     if all_classes and not toolbox.incomplete and all(source.entry.known_in_advance for source in unloaded):
         known = [*toolbox.legal, *given, *of_handlers, *([REGISTRY] if preset.lazy else [])]
-        for handler, item in zip(preset.handlers, _items(root, "handlers", "type"), strict=True):
+        for handler, item in zip(preset.own_handlers, _items(root, "handlers", "type"), strict=True):
             for path, tool in named(handler, "tool"):
                 if tool not in known:
                     message = f"This preset has no tool {quoted(tool)}.{problems.suggest(tool, set(known))}"
@@ -157,7 +157,7 @@ async def _load_classes(
     secrets = Secrets(texts + [text for source in preset.tools for text in source.entry.secrets()])
     classes = []
     items = _items(root, "handlers", "type")
-    for (name, entry), item in zip(by_name(preset.handlers).items(), items, strict=True):
+    for (name, entry), item in zip(by_name(preset.own_handlers).items(), items, strict=True):
         if isinstance(entry, PythonHandler) and (place := item.find("class").place) not in reported:
             bound = await load_handler(name, entry, site)
             if bound.error:

@@ -14,7 +14,7 @@ from rich.cells import cell_len
 from presetd.cli._connect import Listed, with_loading
 from presetd.cli._options import database_option, presets_option
 from presetd.presets.catalogue import site_of
-from presetd.presets.check.checker import MODELS, TOOLS, check, id_of_file
+from presetd.presets.check.checker import SHARED, check, id_of_file
 from presetd.presets.folder import Folder
 from presetd.presets.problems import Problem, errors, printable
 from presetd.presets.yaml.syntax import LINE_BREAK
@@ -52,7 +52,7 @@ def command(
 ) -> None:
     """Check preset files or folders, by default the presets folder.
 
-    A file is checked together with the _models.yaml and _tools.yaml beside it. Exits 1 on an error.
+    A file is checked together with the shared files beside it, such as _models.yaml. Exits 1 on an error.
     """
     found: dict[Problem, str] = {}
     listed: list[Listed] = []
@@ -103,7 +103,7 @@ def _check_folder(
     directory: Path, names: set[str] | None, database: str, connect: bool
 ) -> tuple[int, dict[Problem, str], list[Listed]]:
     """How many presets were checked, each problem with its source line, and the tools that loaded."""
-    stems = {MODELS, TOOLS, *map(id_of_file, names or ())}
+    stems = {*SHARED, *map(id_of_file, names or ())}
     try:
         files = Folder(directory).scan(id_of_file if names is None else lambda n: id_of_file(n) in stems)
     except OSError as error:

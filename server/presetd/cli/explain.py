@@ -67,7 +67,10 @@ def command(
 def _print(found: Explanation) -> None:
     show(f"Preset    {found.preset}, revision {found.revision}")
     show(f"Model     {found.model} ({found.provider})")
-    show(f"Handlers  {', '.join(found.handlers) or 'none'}")
+    own = found.handlers[: len(found.handlers) - len(found.policy)]
+    show(f"Handlers  {', '.join(own) or 'none'}")
+    if found.policy:
+        show(f"Policy    {', '.join(found.policy)}, from _policy.yaml")
     show(f"Mode      {_mode(found)}")
     show(f"Tokens    about {found.tokens:,} in the first request")
     show(f"\nSystem prompt{'' if found.system else ': none'}")

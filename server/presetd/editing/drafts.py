@@ -8,20 +8,17 @@ from msgspec import Struct
 
 from presetd.editing import permissions
 from presetd.editing.diffs import lines_of
-from presetd.presets.check.checker import MODELS, TOOLS, check, stem_of
+from presetd.presets.check.checker import SHARED, check, is_policy, stem_of
 from presetd.presets.check.decoding import as_meant
 from presetd.presets.check.entries import handler_name, long_form, tag_of
-from presetd.presets.check.linking import Sources
 from presetd.presets.folder import Snapshot
-from presetd.presets.preset import Preset
+from presetd.presets.preset import Preset, Sources
 from presetd.presets.problems import Problem, errors
 from presetd.presets.spec import PresetSpec
 from presetd.presets.yaml.document import read
 from presetd.presets.yaml.nodes import KeyPath, Node, Place, Problems
 from presetd.tools.registry import REGISTRY, ToolRegistry
 from presetd.util import charsets
-
-SHARED = (MODELS, TOOLS)
 
 
 class Verdict(Struct, frozen=True):
@@ -42,7 +39,7 @@ def judge(folder: Snapshot, preset_id: str, source: bytes | None, *, as_editor: 
     if lost := _lost_characters(name, folder.files.get(name), source):
         return Verdict(name, lost, root)
     if preset_id not in SHARED:
-        files = {n: content for n, content in folder.files.items() if stem_of(n) in SHARED}
+        files = {n: content for n, content in folder.files.items() if stem_of(n) in SHARED or is_policy(n)}
         checked = check(files | {name: source or b""}, folder.site, folder.report).presets[preset_id]
         return Verdict(name, checked.problems, root, checked.preset)
     report = check({**folder.files, name: source or b""}, folder.site, folder.report)

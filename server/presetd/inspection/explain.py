@@ -71,6 +71,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     model: str
     provider: str
     handlers: list[str]
+    policy: list[str]  # the last of `handlers`, which come from _policy.yaml
     handlers_left_out: list[str]  # the Python ones, unless the question says to run them
     lazy: bool
     tokens_by_mode: Weights
@@ -80,7 +81,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
 
 
 async def explain(preset: Preset, site: Site, question: Question) -> Explanation:
-    written = preset.handlers
+    written, policy = preset.handlers, preset.policy
     preset = preset if question.run_handlers else _without_python(preset)
     async with open_http() as http:
         agent, turn, request = await _first_request(preset, site, http, question)
@@ -104,6 +105,7 @@ async def explain(preset: Preset, site: Site, question: Question) -> Explanation
         model=str(body.get("model", entry.model)),
         provider=entry.provider,
         handlers=[handler.label() for handler in written],
+        policy=[handler.label() for handler in policy],
         handlers_left_out=[handler.label() for handler in written if handler not in preset.handlers],
         lazy=preset.lazy,
         tokens_by_mode=weights,
@@ -122,7 +124,7 @@ async def weigh(preset: Preset, site: Site) -> Weights:
 
 
 def _without_python(preset: Preset) -> Preset:
-    return replace(preset, handlers=tuple(h for h in preset.handlers if not isinstance(h, PythonHandler)))
+    return preset.keeping(lambda handler: not isinstance(handler, PythonHandler))
 
 
 async def _first_request(

@@ -50,6 +50,13 @@ class Catalogue:
             raise broken(preset_id, checked.problems)
         raise no_such_preset(preset_id)
 
+    def under_policy(self, draft: Preset) -> Preset:
+        """A draft under the present policy. Raises Refusal while there is none."""
+        file = self._report.shared.policy
+        if file.in_force is None:
+            raise broken(draft.id, file.problems)
+        return file.in_force.applied_to(draft)
+
     def presets(self) -> list[Preset]:
         return list(self._serving.values())
 
@@ -120,17 +127,18 @@ class Catalogue:
             if problem not in logged:
                 log.log(logging.ERROR if problem.severity == "error" else logging.WARNING, "%s", problem)
 
-        serving = {}
+        serving, policy = {}, report.shared.policy.in_force
         for preset_id, checked in report.presets.items():
             old, new = self._serving.get(preset_id), checked.preset
             if new and not (old and old.revision == new.revision):
                 serving[preset_id] = new
                 if self._files:
                     log.info("Serving %s at revision %s.", preset_id, new.revision)
-            elif old:
-                serving[preset_id] = old
+            elif old and policy:
+                serving[preset_id] = old = policy.applied_to(old)
                 if not new and checked.problems != self._report.presets[preset_id].problems:
                     log.warning("%s keeps its last good revision, %s.", preset_id, old.revision)
         for preset_id in self._serving.keys() - serving.keys():
-            log.info("%s is no longer served: its file is gone.", preset_id)
+            why = "its file is gone" if policy else "the policy has an error"
+            log.info("%s is no longer served: %s.", preset_id, why)
         self._files, self._report, self._serving = files, report, serving

@@ -1,11 +1,29 @@
 """A preset that has passed the checker, with every name looked up."""
 
-from msgspec import Struct
+from collections.abc import Callable
+from hashlib import sha256
+from typing import Any
+
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 from presetd.contracts.handler import HandlerEntry
 from presetd.presets.spec import PresetSpec
 from presetd.providers.entry import ModelEntry
 from presetd.tools.source import ToolSource
+
+
+class Sources(Struct):
+    """What a revision is a hash of. The shared entries are data, so their comments and order don't count."""
+
+    text: str
+    models: dict[str, Any] = {}
+    tools: dict[str, Any] = {}
+    policy: list[Any] | UnsetType = UNSET
+
+
+def revision_of(sources: bytes) -> str:
+    return sha256(sources).hexdigest()[:16]
 
 
 class Preset(Struct, frozen=True, kw_only=True):
@@ -20,6 +38,11 @@ class Preset(Struct, frozen=True, kw_only=True):
     variables: dict[str, str | None]  # each declared one with its default, or None where it is required
     lazy: bool
     other_models: dict[str, ModelEntry] = {}  # the rest of _models.yaml, which a Python handler may ask
+    policy: tuple[HandlerEntry, ...] = ()  # the last of `handlers`, which come from _policy.yaml
+
+    @property
+    def own_handlers(self) -> tuple[HandlerEntry, ...]:
+        return self.handlers[: len(self.handlers) - len(self.policy)]
 
     @property
     def names_all_tools(self) -> bool:
@@ -27,6 +50,11 @@ class Preset(Struct, frozen=True, kw_only=True):
         return all(source.entry.known_in_advance for source in self.tools) and all(
             handler.names_its_tools for handler in self.handlers
         )
+
+    def keeping(self, wanted: Callable[[HandlerEntry], bool]) -> "Preset":
+        """Itself, with only some of its handlers."""
+        handlers, policy = tuple(filter(wanted, self.handlers)), tuple(filter(wanted, self.policy))
+        return replace(self, handlers=handlers, policy=policy)
 
     def model_entry(self, name: str) -> ModelEntry:
         return self.models.get(name) or self.other_models[name]

@@ -12,9 +12,11 @@ from typing import Any
 
 import msgspec
 
+from presetd.contracts.handler import HandlerEntry
 from presetd.handlers import HANDLERS
 from presetd.presets.cases import Case
 from presetd.presets.check.entries import SEPARATOR
+from presetd.presets.policy import PolicySpec
 from presetd.presets.spec import PresetSpec
 from presetd.providers.entry import ModelEntry
 from presetd.tools import BUILT_INS, KINDS
@@ -31,13 +33,18 @@ def schemas() -> dict[str, Schema]:
     tools = [*KINDS.values(), *BUILT_INS.values()]
     definitions = _definitions([PresetSpec, SharedUse, *HANDLERS.values(), *tools])
     preset = definitions.pop("PresetSpec")
-    preset["properties"]["handlers"]["items"] = _handler(definitions)
+    preset["properties"]["handlers"]["items"] = _handler(definitions, HANDLERS)
     preset["properties"]["tools"]["items"] = _tool(definitions, shared=True)
     for kind in tools:
         del definitions[kind.__name__]["properties"]["editors"]
     shared_tools = _definitions(tools)
+    guards = {name: kind for name, kind in HANDLERS.items() if kind.admin_only}
+    of_policy = _definitions([PolicySpec, *guards.values()])
+    policy = of_policy.pop("PolicySpec")
+    policy["properties"]["handlers"]["items"] = _handler(of_policy, guards)
     return {
         "preset.schema.json": _file("presetd preset", preset, definitions),
+        "policy.schema.json": _file("presetd _policy.yaml", policy, of_policy),
         "models.schema.json": _file(
             "presetd _models.yaml",
             _by_name("Model connections, by name.", _reference(ModelEntry)),
@@ -131,12 +138,12 @@ def _any_spelling(names: list[str]) -> Schema:
     return {"type": "string", "pattern": f"^({'|'.join(spellings)})$"}
 
 
-def _handler(definitions: Schema) -> Schema:
-    _describe_tags(definitions, "type", HANDLERS)
-    names = {name: [name, *kind.aliases] for name, kind in HANDLERS.items()}
+def _handler(definitions: Schema, kinds: Mapping[str, type[HandlerEntry]]) -> Schema:
+    _describe_tags(definitions, "type", kinds)
+    names = {name: [name, *kind.aliases] for name, kind in kinds.items()}
     name = {
         "description": "The handler. Case, spaces and hyphens don't matter.",
-        "anyOf": [{"enum": list(HANDLERS)}, _any_spelling([each for own in names.values() for each in own])],
+        "anyOf": [{"enum": list(kinds)}, _any_spelling([each for own in names.values() for each in own])],
     }
     return {
         "description": "A handler's name, or a mapping with `type` and its settings.",
@@ -145,7 +152,7 @@ def _handler(definitions: Schema) -> Schema:
         "properties": {"type": name},
         "allOf": [
             {"if": {"type": "string"}, "then": name},
-            *(_case("type", _any_spelling(names[tag]), kind) for tag, kind in HANDLERS.items()),
+            *(_case("type", _any_spelling(names[tag]), kind) for tag, kind in kinds.items()),
         ],
     }
 

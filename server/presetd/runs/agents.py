@@ -18,7 +18,6 @@ from presetd.errors import GenerationError, Refusal, StoreError, UnsetVariable
 from presetd.events import Hook, RunStarted
 from presetd.events.run import RunState
 from presetd.handlers.bound import Bound
-from presetd.handlers.python import PythonHandler
 from presetd.loop.agent import Agent
 from presetd.loop.commands import commands_of
 from presetd.presets.catalogue import Catalogue
@@ -152,6 +151,10 @@ class Agents:
         """What the id serves now. Raises Refusal."""
         return self._catalogue.get(preset_id)
 
+    def under_policy(self, draft: Preset) -> Preset:
+        """Raises Refusal."""
+        return self._catalogue.under_policy(draft)
+
     async def of_preset(self, preset: Preset, plain: bool = False) -> LiveAgent:
         """Its revision is stored first, so that a run can outlive the file."""
         key = (preset.id, preset.revision, plain)
@@ -161,8 +164,8 @@ class Agents:
         if agent is None:
             if plain:
                 spec = replace(preset.spec, output_schema={})
-                kept = tuple(entry for entry in preset.handlers if isinstance(entry, PythonHandler))
-                preset = replace(preset, spec=spec, tools=(), handlers=kept, lazy=False)
+                guarded = preset.keeping(lambda handler: handler.admin_only)
+                preset = replace(guarded, spec=spec, tools=(), lazy=False)
             agent = self._agents[key] = LiveAgent(preset, self._site, self._http, plain=plain)
         self._kept.setdefault(preset.id, LRUCache(MAX_AGENTS_PER_PRESET))[key] = agent
         return agent

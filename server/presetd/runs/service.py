@@ -237,9 +237,10 @@ class Runs:
         return log
 
     async def _agent_now(self, preset_id: str, started: RunStarted) -> LiveAgent:
-        """The preset as it is now. A draft has no file to follow, so its runs stay on it."""
+        """The preset as it is now. A draft has no file to follow, so it follows only the policy."""
         if started.draft:
-            return await self.agents.of_run(preset_id, started)
+            draft = (await self.agents.of_run(preset_id, started)).preset
+            return await self.agents.of_preset(self.agents.under_policy(draft), started.plain)
         return await self.agents.of_preset(self.catalogue.get(preset_id), started.plain)
 
     async def _approvals_now(self, preset_id: str, started: RunStarted) -> Callable[[str], Approval | None]:

@@ -133,7 +133,7 @@ def test_no_route_opens_another_preset_a_shared_file_or_test_cases_to_an_editor(
     assert len(routes) > 15
     for method, path in routes:
         last = path.rpartition("/")[2]
-        for preset in ("other", "_models", "_tools", *["agent"] * ("/cases" in path)):
+        for preset in ("other", "_models", "_tools", "_policy", *["agent"] * ("/cases" in path)):
             address = path.replace("{id:str}", preset).replace("{commit:str}", "HEAD")
             answer = editor.request(method, f"{address}?session=s", json=bodies.get(last, {}))
             if last == "readiness":
@@ -153,7 +153,7 @@ def test_an_editor_sees_only_their_presets(site, server, editor):
     listing = ok(editor.get(f"{API}/presets"))
     assert [each["id"] for each in listing["data"]] == ["agent"] and listing["shared"] == []
     commit = history(editor)[0]["commit"]
-    for preset, status in (("other", 404), ("_models", 403), ("_tools", 403)):
+    for preset, status in (("other", 404), ("_models", 403), ("_tools", 403), ("_policy", 403)):
         for path in ("", "/history", f"/history/{commit}"):
             refused(editor.get(f"{API}/presets/{preset}{path}"), status)
         refused(save(editor, "", preset), status)

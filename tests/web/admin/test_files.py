@@ -90,6 +90,7 @@ def test_the_list_tells_what_serves_and_what_is_uncommitted(site, server):
     assert [(each["id"], each["uncommitted"]) for each in listing["shared"]] == [
         ("_models", False),
         ("_tools", False),
+        ("_policy", False),
     ]
     assert [problem["file"] for problem in listing["problems"]] == ["bad name.yaml"]
 

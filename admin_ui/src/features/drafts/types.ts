@@ -44,6 +44,7 @@ export interface Checked {
   tokens: { eager: number; lazy: number } | null;
   uncounted: number;
   breaks: string[];
+  policy: string[];
 }
 export interface Edit {
   op: "set" | "delete" | "insert" | "move" | "rename";
@@ -89,6 +90,12 @@ export const SHARED = new Map([
     description: "Tools that several presets use, and that you can open to editors.",
     schema: "tools",
     entry: "shared tool",
+  }],
+  ["_policy", {
+    title: "Policy",
+    description: "Guards that apply to every preset and draft. No preset can undo them.",
+    schema: "policy",
+    entry: "guard",
   }],
 ]);
 

@@ -1,6 +1,6 @@
 import "./form.css";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
-import { Feather, FileCode } from "lucide-preact";
+import { Feather, FileCode, ShieldCheck } from "lucide-preact";
 import { Empty, Loading, Notice, Pending } from "../../components/states.tsx";
 import { api } from "../../lib/api.ts";
 import { count } from "../../lib/format.ts";
@@ -54,7 +54,15 @@ export function Form({ draft }: { draft: Draft }) {
   return (
     <FormContext.Provider value={{ draft, root, formSchema, admin }}>
       <div class="form stack" inert={outdated}>
-        {shared
+        {draft.id === "_policy"
+          ? (
+            <>
+              <p class="muted">{shared!.description}</p>
+              <Problems path={[]} but={["handlers"]} />
+              <Fields schema={root} path={[]} value={data} keys={["handlers"]} />
+            </>
+          )
+          : shared
           ? (
             <>
               <p class="muted">
@@ -68,12 +76,23 @@ export function Form({ draft }: { draft: Draft }) {
             <>
               <Problems path={[]} but={[...FIRST, ...others]} />
               <Fields schema={root} path={[]} value={data} keys={FIRST} />
+              <PolicyNote guards={draft.checked!.policy} admin={admin} />
               <LazyNote checked={draft.checked!} />
               <Fields schema={root} path={[]} value={data} keys={others} />
             </>
           )}
       </div>
     </FormContext.Provider>
+  );
+}
+
+function PolicyNote({ guards, admin }: { guards: string[]; admin: boolean }) {
+  if (!guards.length) return null;
+  return (
+    <Notice tone="accent" icon={ShieldCheck}>
+      <strong>Guards from {admin ? <a href={href(["presets", "_policy"])}>the policy</a> : "the policy"}:</strong>{" "}
+      {guards.join(", ")}. They apply to every preset, and can’t be changed here.
+    </Notice>
   );
 }
 

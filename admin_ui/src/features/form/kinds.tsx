@@ -34,7 +34,8 @@ function useKinds({ noun, schema, present }: Props): Kind[] {
       (controlling && String(controlling.class ?? "Python"));
     const conflict = conflicting &&
       `Can’t be combined with ${conflicting}: each decides whether a round repeats.`;
-    return handlers.filter((handler) => admin || !handler.admin_only).map((handler) => ({
+    const offered = handlers.filter(({ admin_only }) => admin_only ? admin : draft.id !== "_policy");
+    return offered.map((handler) => ({
       ...handler,
       value: handler.may_repeat ? { type: handler.name } : handler.name,
       unavailable: added.includes(handler) && !handler.may_repeat

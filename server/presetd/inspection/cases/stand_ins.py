@@ -13,6 +13,7 @@ from presetd.domain.messages import AssistantMessage, Reply, Request, ToolCall, 
 from presetd.errors import GenerationError, ToolError, UnknownOutcome
 from presetd.events import RunStarted
 from presetd.events.turn import Turn
+from presetd.handlers.python import PythonHandler
 from presetd.inspection.cases.pace import Pace
 from presetd.presets.cases import FAILS, UNKNOWN, Case, ScriptedReply, each_of
 from presetd.presets.preset import Preset
@@ -130,7 +131,8 @@ class Judge(LiveAgent):
 
     def __init__(self, preset: Preset, site: Site, http: ClientSession, question: Request) -> None:
         spec = PresetSpec(limits=preset.spec.limits)
-        super().__init__(replace(preset, spec=spec, tools=(), handlers=(), variables={}), site, http)
+        guarded = preset.keeping(lambda each: each.admin_only and not isinstance(each, PythonHandler))
+        super().__init__(replace(guarded, spec=spec, tools=(), variables={}), site, http)
         self._question = question
 
     def request(self, turn: Turn) -> Request:
@@ -142,6 +144,9 @@ class OneAgent(Agents):
 
     def __init__(self, agent: LiveAgent) -> None:
         self._agent = agent
+
+    def under_policy(self, draft: Preset) -> Preset:
+        return draft  # it was checked beside the policy just now
 
     async def of_preset(self, preset: Preset, plain: bool = False) -> LiveAgent:
         return self._agent

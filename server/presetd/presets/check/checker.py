@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from presetd.errors import Refusal
 from presetd.presets.check.cases import CaseFile, check_cases
-from presetd.presets.check.linking import Linker, Sources, revision_of
+from presetd.presets.check.linking import Linker
+from presetd.presets.check.policy import PolicyFile, read_policy
 from presetd.presets.check.shared import Shared, contained, shared_models, shared_tools
-from presetd.presets.preset import Preset
+from presetd.presets.policy import Policy
+from presetd.presets.preset import Preset, Sources, revision_of
 from presetd.presets.problems import Problem, errors, quoted
 from presetd.presets.yaml.document import read
 from presetd.presets.yaml.nodes import Node, Problems
@@ -21,7 +23,7 @@ from presetd.util.file_versions import FileVersions, changed
 
 Files = Mapping[str, bytes | OSError]  # by name: the content, or why it can't be read
 
-MODELS, TOOLS = "_models", "_tools"
+MODELS, TOOLS, POLICY = SHARED = "_models", "_tools", "_policy"
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _FILE = re.compile(r"(?P<stem>[^.].*?)(?P<test>\.test)?\.ya?ml", re.IGNORECASE | re.DOTALL)
 
@@ -73,6 +75,7 @@ def is_id(text: str) -> bool:
 def check(files: Files, site: Site, previous: Report | None = None) -> Report:
     """Check every file. What is unchanged since `previous`, a report on the same site, is taken from it."""
     names, problems = _by_stem(files)
+    names.pop(POLICY, None)
     shared = _read_shared(files, names.pop(MODELS, ""), names.pop(TOOLS, ""), site, previous)
     known = previous.presets if previous and previous.shared is shared else {}
     presets = {}
@@ -86,7 +89,7 @@ def check(files: Files, site: Site, previous: Report | None = None) -> Report:
             checked = _check_preset(preset_id, name, files[name], shared, site)
         presets[preset_id] = checked
         problems += checked.problems
-    problems += shared.models.all_problems() + shared.tools.all_problems()
+    problems += shared.models.all_problems() + shared.tools.all_problems() + shared.policy.problems
     cases = _check_case_files(files, presets, previous.cases if previous else {}, problems)
     return Report(presets, sorted(set(problems)), shared, cases)
 
@@ -97,9 +100,12 @@ def restore(preset_id: str, sources: bytes, site: Site) -> Preset:
     It passed the checks of its time, so newer ones don't count. Raises Refusal if a part can't be built.
     """
     stored = msgspec.json.decode(sources, type=Sources)
+    in_policy = Problems(f"{POLICY}.yaml")
+    policy, _ = read_policy(Node.of({"handlers": stored.policy or []}), site, in_policy)
     shared = Shared(
         shared_models(Node.of(stored.models), b"", Problems(f"{MODELS}.yaml")),
         shared_tools(Node.of(stored.tools), b"", Problems(f"{TOOLS}.yaml"), site),
+        PolicyFile(policy, in_policy.found),
     )
     problems = Problems(f"{preset_id}.yaml")
     preset = _link(preset_id, stored.text.encode(), shared, site, problems)
@@ -123,14 +129,16 @@ def _by_stem(files: Files) -> tuple[dict[str, str], list[Problem]]:
             continue
         if stem in names:
             message = f"{quoted(stem)} is already taken by {names[stem]}. Remove or rename one of the two."
-        elif stem in (MODELS, TOOLS) or is_id(stem):
+        elif stem in SHARED or is_id(stem):
             names[stem] = name
             continue
         else:
             message = (
                 f"{quoted(stem)} can't be a preset's id. Rename the file: up to 64 ASCII letters, digits, "
                 "`_` and `-`, starting with a letter or a digit."
-            ) + (f" The shared files are {MODELS}.yaml and {TOOLS}.yaml." if stem.startswith("_") else "")
+            )
+            if stem.startswith("_"):
+                message += f" The shared files are {MODELS}.yaml, {TOOLS}.yaml and {POLICY}.yaml."
         problems = Problems(name)
         problems.add((1, 1), "invalid-value", message)
         found += problems.found
@@ -165,14 +173,37 @@ def _check_case_files(
 def _read_shared(files: Files, models: str, tools: str, site: Site, previous: Report | None) -> Shared:
     in_models, in_tools = Problems(models), Problems(tools)
     models_source, tools_source = files.get(models, b""), files.get(tools, b"")
-    identity = (models, models_source, tools, tools_source)
+    policies = {name: files[name] for name in sorted(files) if is_policy(name)}
+    identity = (models, models_source, tools, tools_source, policies)
     if previous and previous.shared.identity == identity and not previous.shared.is_stale():
         return previous.shared
     return Shared(
         shared_models(read(models_source, in_models), models_source, in_models),
         shared_tools(read(tools_source, in_tools), tools_source, in_tools, site),
+        _read_policy(policies, site, previous.shared.policy if previous else None),
         identity,
     )
+
+
+def is_policy(name: str) -> bool:
+    """Also a file that is only meant as the policy, so that its guards are never just skipped."""
+    return (stem_of(name) or "").lower() == POLICY
+
+
+def _read_policy(files: Files, site: Site, previous: PolicyFile | None) -> PolicyFile:
+    if not files:
+        return PolicyFile(Policy())
+    name, *others = files
+    problems = Problems(name)
+    if others or stem_of(name) != POLICY:
+        problems.add((1, 1), "invalid-value", f"The policy must be one file, named {POLICY}.yaml.")
+    with contained(problems, (1, 1)):
+        root = read(files[name], problems)
+        policy, nodes = read_policy(root, site, problems) if root else (None, [])
+        if policy and not errors(problems.found):
+            return PolicyFile(policy, problems.found, name, nodes, problems.file_versions)
+    last_good = previous.in_force if previous and previous.file else None
+    return PolicyFile(last_good, problems.found, name, [], problems.file_versions)
 
 
 def _check_preset(preset_id: str, name: str, source: bytes | OSError, shared: Shared, site: Site) -> Checked:

@@ -1,14 +1,11 @@
 """Checks one preset's meaning, and looks up the names in it."""
 
-from hashlib import sha256
-from typing import Any
-
 import msgspec
-from msgspec import Struct
 from msgspec.structs import fields, replace
 
 from presetd.contracts.handler import HandlerEntry
 from presetd.handlers import HANDLERS
+from presetd.handlers.python import PythonHandler
 from presetd.presets.check.decoding import decode
 from presetd.presets.check.entries import (
     controls_loop,
@@ -20,7 +17,7 @@ from presetd.presets.check.entries import (
 )
 from presetd.presets.check.references import environment_findings, named, variable_findings
 from presetd.presets.check.shared import Shared
-from presetd.presets.preset import Preset
+from presetd.presets.preset import Preset, Sources, revision_of
 from presetd.presets.problems import errors, quoted
 from presetd.presets.spec import PresetSpec
 from presetd.presets.yaml.nodes import Node, Place, Problems
@@ -31,14 +28,6 @@ from presetd.tools.fixed import fixed_findings
 from presetd.tools.registry import CALL_TOOL, REGISTRY, ToolRegistry
 from presetd.tools.source import ToolSource
 from presetd.tools.toolset import count_findings
-
-
-class Sources(Struct):
-    """What a revision is a hash of. The shared entries are data, so their comments and order don't count."""
-
-    text: str
-    models: dict[str, Any] = {}
-    tools: dict[str, Any] = {}
 
 
 class Linker:
@@ -91,9 +80,13 @@ class Linker:
         built = (len(self.tools), len(self.handlers)) == (len(spec.tools), len(spec.handlers))
         if self.problems.incomplete or not built or not self.models:
             return None
-        other_models = self.other_models() if any(name == "python" for name, _ in listed) else {}
+        if (policy := self.shared.policy.in_force) is None:
+            self.problems.found += errors(self.shared.policy.problems)
+            return None
+        has_python = any(isinstance(each, PythonHandler) for each in (*self.handlers, *policy.handlers))
+        other_models = self.other_models() if has_python else {}
         sources = msgspec.json.encode(self.sources)
-        return Preset(
+        preset = Preset(
             id=preset_id,
             revision=revision_of(sources),
             sources=sources,
@@ -106,6 +99,7 @@ class Linker:
             lazy=lazy,
             other_models=other_models,
         )
+        return policy.applied_to(preset)
 
     def other_models(self) -> dict[str, ModelEntry]:
         """Only a handler's code tells which models it asks, so every sound entry joins the revision."""
@@ -306,7 +300,3 @@ class Linker:
 
 
 _SHARED_USE_KEYS = {field.encode_name for field in fields(SharedUse)}
-
-
-def revision_of(sources: bytes) -> str:
-    return sha256(sources).hexdigest()[:16]

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from presetd.presets.check.entries import long_form, read_model, read_tool, tag_of
+from presetd.presets.check.policy import PolicyFile
 from presetd.presets.problems import Problem, quoted
 from presetd.presets.yaml.nodes import Node, Place, Problems
 from presetd.providers.entry import ModelEntry
@@ -43,10 +44,12 @@ class SharedFile(Struct, Generic[T]):
 class Shared(Struct):
     models: SharedFile[ModelEntry]
     tools: SharedFile[ToolEntry]
+    policy: PolicyFile
     identity: object = None  # equal for two that were read from the same files
 
     def is_stale(self) -> bool:
-        return any(changed(entry.problems.file_versions) for entry in self.tools.entries.values())
+        tools = (entry.problems.file_versions for entry in self.tools.entries.values())
+        return any(map(changed, (*tools, self.policy.file_versions)))
 
 
 @contextmanager

@@ -6,11 +6,11 @@ from msgspec.structs import asdict
 
 from presetd.contracts.store import Key
 from presetd.editing import permissions
-from presetd.editing.drafts import SHARED, Fields, Verdict, judge
+from presetd.editing.drafts import Fields, Verdict, judge
 from presetd.errors import Refusal
 from presetd.presets import problems
 from presetd.presets.catalogue import no_such_preset
-from presetd.presets.check.checker import is_id
+from presetd.presets.check.checker import SHARED, is_id
 from presetd.presets.folder import Snapshot
 from presetd.presets.preset import Preset
 from presetd.presets.yaml.nodes import Node

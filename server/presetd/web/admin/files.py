@@ -8,13 +8,13 @@ from typing import Any
 from litestar import Response, delete, get, put
 from msgspec import Struct
 
-from presetd.editing.drafts import SHARED, handler_names, is_lazy
+from presetd.editing.drafts import handler_names, is_lazy
 from presetd.editing.git.history import deleted_cases
 from presetd.editing.git.repository import Git, GitError
 from presetd.editing.saving import base_of, save
 from presetd.errors import Refusal
 from presetd.presets.catalogue import no_such_preset
-from presetd.presets.check.checker import tested_id
+from presetd.presets.check.checker import SHARED, tested_id
 from presetd.presets.check.entries import tag_of
 from presetd.presets.folder import Snapshot
 from presetd.presets.folder_lock import read_only

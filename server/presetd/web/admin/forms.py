@@ -9,7 +9,7 @@ from litestar import Response, get, post
 from msgspec.structs import asdict, replace
 
 from presetd.editing.diffs import diff
-from presetd.editing.drafts import SHARED, form_data, handler_names, is_lazy, judge
+from presetd.editing.drafts import form_data, handler_names, is_lazy, judge
 from presetd.editing.form.edits import edited
 from presetd.editing.merging import merged
 from presetd.editing.permissions import OPEN_BUILT_INS
@@ -17,8 +17,9 @@ from presetd.editing.unsaved import loadable
 from presetd.errors import Refusal
 from presetd.handlers import HANDLERS
 from presetd.inspection.explain import weigh
-from presetd.presets.check.checker import is_id, stem_of
+from presetd.presets.check.checker import MODELS, SHARED, TOOLS, is_id, stem_of
 from presetd.presets.folder import Snapshot
+from presetd.presets.policy import Policy
 from presetd.presets.schema import schemas
 from presetd.presets.yaml.syntax import MAX_BYTES
 from presetd.tools import BUILT_INS, KINDS
@@ -85,7 +86,8 @@ async def _checked(request: Request, preset_id: str, source: str) -> shapes.Chec
     if verdict.preset:
         loaded = loadable(verdict.preset, folder)
         tokens, uncounted = await weigh(loaded, folder.site), len(verdict.preset.tools) - len(loaded.tools)
-    root = None if preset_id in SHARED else verdict.root
+    root = None if preset_id in (MODELS, TOOLS) else verdict.root
+    policy = folder.report.shared.policy.in_force or Policy()
     return await asyncio.to_thread(
         lambda: shapes.Checked(
             problems=located(verdict.problems, verdict.file, verdict.root),
@@ -95,6 +97,7 @@ async def _checked(request: Request, preset_id: str, source: str) -> shapes.Chec
             tokens=tokens,
             uncounted=uncounted,
             breaks=verdict.breaks,
+            policy=[] if preset_id in SHARED else [each.label() for each in policy.handlers],
         )
     )
 

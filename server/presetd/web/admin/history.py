@@ -9,12 +9,11 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from presetd.editing.diffs import diff
-from presetd.editing.drafts import SHARED
 from presetd.editing.git import history, pull, remote
 from presetd.editing.git.repository import Git, GitError
 from presetd.editing.saving import base_of, commit_by_hand
 from presetd.errors import Refusal
-from presetd.presets.check.checker import id_of_file, is_id, stem_of
+from presetd.presets.check.checker import SHARED, id_of_file, is_id, stem_of
 from presetd.presets.folder import Snapshot
 from presetd.util import charsets
 from presetd.web.admin.drafts import id_of, located, snapshot

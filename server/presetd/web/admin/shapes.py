@@ -116,6 +116,7 @@ class Checked(Struct):
     tokens: Weights | None  # None while there is an error, and for a shared file
     uncounted: int  # the entries of `tools` that `tokens` leaves out, as they are loaded only once saved
     breaks: list[str]  # for a shared file: the presets that work now, and would not
+    policy: list[str]  # for a preset: the guards that _policy.yaml adds to it
 
 
 class Edits(Struct, forbid_unknown_fields=True):

@@ -1,0 +1,39 @@
+"""`_policy.yaml`: the guards of every preset. They are part of each revision, after its own handlers."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, Struct
+from msgspec.structs import replace
+
+from presetd.config.settings import Settings
+from presetd.contracts.handler import HandlerEntry
+from presetd.presets.preset import Preset, Sources, revision_of
+
+
+class PolicySpec(Settings, kw_only=True, frozen=True):
+    """The guards of every preset and draft. No preset can undo them."""
+
+    version: Annotated[Literal[1], Meta(description="The format of this file.")] = 1
+    handlers: Annotated[list[Any], Meta(description="Guards, which follow each preset's own handlers.")] = []
+
+
+class Policy(Struct, frozen=True):
+    """A good text of the file. A folder without the file has the empty policy."""
+
+    handlers: tuple[HandlerEntry, ...] = ()
+    data: list[Any] = []  # the same, as a revision stores them
+
+    def applied_to(self, preset: Preset) -> Preset:
+        """The preset under this policy, in place of the one that it had."""
+        if preset.policy == self.handlers:
+            return preset
+        stored = msgspec.json.decode(preset.sources, type=Sources)
+        sources = msgspec.json.encode(replace(stored, policy=self.data or UNSET))
+        return replace(
+            preset,
+            sources=sources,
+            revision=revision_of(sources),
+            handlers=(*preset.own_handlers, *self.handlers),
+            policy=self.handlers,
+        )
