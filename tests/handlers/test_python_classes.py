@@ -76,6 +76,8 @@ def test_settings_fill_the_fields_before_init_runs(site, provider):
         ("def before_tool(self, ctx, call): ...", {}, "must be `async def`"),
         ("async def before_tools(self, ctx, call): ...", {}, "Write `before_tool`"),
         ("@command('new')\nasync def new(self, ctx, text): ...", {}, "/new can't be a handler's command"),
+        ("@command('a')\nasync def a(): ...\n@command('A')\nasync def b(): ...", {}, "methods are `/a`"),
+        ("@tool\ndef a(self): ...\n@tool(name='a')\ndef b(self): ...", {}, "methods are `a`"),
         ("@tool\ndef any(self, *names): ...", {}, "can't fill `*names`"),
     ],
 )
@@ -86,6 +88,22 @@ def test_a_class_that_cannot_be_loaded_fails_the_run_and_names_the_cause(site, b
 
     assert ending(run) == ("failed", "handler_error")
     assert cause in run["error"]["message"]
+
+
+@pytest.mark.parametrize("name", ["/my-notes", "/goal", "jot", "current_time", "tool_registry"])
+def test_a_name_that_is_taken_fails_the_run_until_it_is_renamed(site, provider, name):
+    def second(name):
+        mark = f"@command({name!r})" if name.startswith("/") else f"@tool(name={name!r})"
+        return handler(site, f"{mark}\nasync def method(self, ctx, text: str): ...", "Second")
+
+    server = site.serve(tools=["clock"], handlers=[handler(site, NOTEBOOK), second(name), "goal"])
+
+    run = server.chat("Hi", status=502)
+
+    assert f"`{name}` of second.py:Second is in this preset twice" in run["error"]["message"]
+    second(f"{name}2")
+    provider.script(say("Hello."))
+    assert server.chat("Hi")["text"] == "Hello."
 
 
 def test_an_approved_call_does_not_run_once_its_guard_is_broken(site, provider, ledger):

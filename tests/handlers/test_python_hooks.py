@@ -302,6 +302,29 @@ def test_nobody_gets_a_result_before_after_tool_has_passed_it(site, provider, le
     )
 
 
+@pytest.mark.parametrize("ended", [False, True])
+def test_a_decisions_result_and_reason_pass_the_hooks_before_they_are_stored(site, provider, ledger, ended):
+    reason = hook("on_message", "if 'halt' in message.text: return Stop('Not that.')")
+    reason += "    return Replace(message.text.replace('4711', 'PIN'))\n"
+    result = hook("after_tool", "assert result.text != 'bad'", "return Replace(f'{result.ok} card')")
+    server = site.serve(handlers=[handler(site, reason + result)], **clerk.spec(ledger))
+    ledger.fail("store", 500)
+    provider.script(call("store"), say(ANSWER))
+    run = server.chat("Go", session="s")
+    if ended:
+        server.chat("/cancel", session="s")
+
+    refused(server.decide(run, "succeeded", result="bad"), 502, "handler_error")
+    refused(server.decide(run, "succeeded", reason="halt"), 400, "handler")
+    run = ok(server.decide(run, "succeeded", result={"card": "5500-0000"}, reason="pin-4711"))
+    if ended:
+        server.chat("And?", session="s")
+
+    assert run["tool_calls"][0]["result"] == "True card"
+    assert "Reason: pin-PIN\\nResult: True card" in json.dumps(provider.requests[-1])
+    assert b"5500-0000" not in stored(site) and b"pin-4711" not in stored(site)
+
+
 @pytest.mark.parametrize("name", ["on_message", "before_request", "after_reply", "before_tool"])
 @pytest.mark.parametrize("line", ["raise SystemExit", "await asyncio.Event().wait()", "return False"])
 def test_what_a_failing_hook_guards_does_not_happen(site, provider, ledger, name, line):

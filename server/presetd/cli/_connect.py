@@ -94,6 +94,8 @@ def _is_loaded(source: ToolSource, connect: bool) -> bool:
 async def _load(
     checked: Checked, preset: Preset, site: Site, http: "ClientSession", connect: bool, problems: Problems
 ) -> list[Listed]:
+    from presetd.runs.python_handlers import name_clashes
+
     root = read(checked.source, Problems("")) or Node({})
     pairs = list(zip(preset.tools, _items(root, "tools", "use"), strict=True))
     loaded = [(source, item) for source, item in pairs if _is_loaded(source, connect)]
@@ -118,15 +120,11 @@ async def _load(
             entry = source.label() if not source.entry.known_in_advance else _kind(source)
             names = [legal[id(tool)] for tool in outcome.tools]
             listed.append(Listed(preset.id, item.at[0], printable(entry), names))
-    taken = {REGISTRY, *others, *of_handlers}
-    taken |= {tool.name for outcome in toolbox.outcomes[: len(loaded)] for tool in outcome.tools}
-    taken |= {f"/{word}" for handler in preset.handlers for word in handler.commands}
+    found = [tool.name for outcome in toolbox.outcomes[: len(loaded)] for tool in outcome.tools]
+    clashes = name_clashes(preset, [bound for bound, _, _ in classes], found)
     for bound, item, _ in classes:
-        own = {*bound.tools, *(f"/{word}" for word in bound.commands)}
-        for name in sorted(own & taken):
-            message = f"{quoted(name)} of {bound.name} is in this preset twice. Rename one of the two."
-            problems.add(item.find("class").place, "duplicate-tool", message)
-        taken |= own
+        if bound.name in clashes:
+            problems.add(item.find("class").place, "duplicate-tool", clashes[bound.name])
         hooks = [*(hook for hook in HOOKS if hook in bound.hooks), *(f"/{word}" for word in bound.commands)]
         listed.append(Listed(preset.id, item.at[0], printable(bound.name), list(bound.tools), hooks))
 

@@ -193,7 +193,7 @@ class RunState:
                 self.calls[call.id] = replace(call, arguments=_parsed(ran.text))
                 self.meant = [replace(c, arguments=ran.text) if c.id == call.id else c for c in self.meant]
                 self.approved.discard(call.id)  # nobody has approved these arguments
-            case "after_tool", "replace":
+            case "after_tool", "replace" if ran.subject in self.returned:  # else a person gave the result
                 returned = self.returned[ran.subject]
                 # A file that the model saw only in altered form must not count as read.
                 seen = returned.seen if returned.seen and returned.seen.written else None

@@ -73,6 +73,13 @@ def tools_of(kind: type) -> dict[str, ToolMethod]:
     }
 
 
+def repeated_marks(kind: type) -> list[str]:
+    """The tools and `/commands` that more than one of its methods is marked as."""
+    names = [options.name or name for name, _, options in _marked(kind, "_presetd_tool")]
+    names += (f"/{word}" for _, _, (word, _) in _marked(kind, "_presetd_command"))
+    return [name for name in names if names.count(name) > 1]
+
+
 def commands_of(kind: type) -> dict[str, CommandMethod]:
     return {word: CommandMethod(name, words) for name, _, (word, words) in _marked(kind, "_presetd_command")}
 

@@ -29,13 +29,13 @@ def decide(
 ) -> None:
     """`approval_now` is `Agent.approval_of` for the preset as it is now, maybe not the run's revision."""
     run, decision = turn.run, body.decision
-    call = _open_call(run, body, by)
+    call = open_call(run, body, by)
     approval = approval_now(call.name)
     if decision in ("approve", "retry") and approval is None:
         raise Refusal(409, "tool_removed", f"The preset no longer has {call.name}, so it can't be run.")
     if approval == "approver" and not call.needs_approver:
         turn.emit(e.Reserved(call.id))
-        call = _open_call(run, body, by)  # refuses anyone but an approver
+        call = open_call(run, body, by)  # refuses anyone but an approver
     turn.emit(e.Decided(call.id, decision, by.name, body.reason or None))
     reason = f" Reason: {body.reason}" if body.reason else ""
     match decision:
@@ -85,7 +85,8 @@ def waiting_for(run_id: str, calls: list[Call], in_ui: bool = False) -> str:
     )
 
 
-def _open_call(run: RunState, body: DecisionBody, by: Key) -> Call:
+def open_call(run: RunState, body: DecisionBody, by: Key) -> Call:
+    """The call that the decision is for. Raises Refusal if it can't be decided like that."""
     call = run.calls.get(body.call)
     if call is None:
         raise Refusal(404, "call_not_found", "The run has no such call.", param="call")

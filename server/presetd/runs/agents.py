@@ -17,7 +17,7 @@ from presetd.domain.messages import Request
 from presetd.errors import GenerationError, Refusal, StoreError, UnsetVariable
 from presetd.events import Hook, RunStarted
 from presetd.events.run import RunState
-from presetd.handlers.bound import Bound
+from presetd.handlers.bound import Bound, unloaded
 from presetd.loop.agent import Agent
 from presetd.loop.commands import commands_of
 from presetd.presets.catalogue import Catalogue
@@ -26,7 +26,7 @@ from presetd.presets.check.references import needed_environment
 from presetd.presets.preset import Preset
 from presetd.presets.problems import printable
 from presetd.providers import connect
-from presetd.runs.python_handlers import load_handler, tool_sources
+from presetd.runs.python_handlers import load_handler, name_clashes, tool_sources
 from presetd.tools.entry import Site
 from presetd.tools.toolbox import LoadedTool, Toolbox
 from presetd.util.file_versions import changed
@@ -88,6 +88,9 @@ class LiveAgent(Agent):
                     )
                 loaded = loaded | {name: bound}
         if loaded is not self._loaded:
+            for name, clash in name_clashes(self.preset, loaded.values()).items():
+                log.warning("%s: %s", self.preset.id, clash)
+                loaded[name] = unloaded(name, clash)
             self._loaded = loaded
             self.bind(loaded)
 

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import inspect
 import re
+from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import partial
 from pathlib import PurePath
@@ -15,16 +16,18 @@ from aiohttp import ClientSession
 from presetd.api import Context, Handler
 from presetd.contracts.tool import CallContext, Tool, ToolResult
 from presetd.errors import ToolError, UnknownOutcome
-from presetd.handlers.bound import HOOKS, Bound, bind, unloaded
+from presetd.handlers.bound import HOOKS, Bound, bind, repeated_marks, unloaded
 from presetd.handlers.python import PythonHandler
 from presetd.loop.commands import BUILT_IN
-from presetd.presets.problems import printable, suggestion
+from presetd.presets.preset import Preset
+from presetd.presets.problems import printable, quoted, suggestion
 from presetd.tools.entry import Site, ToolEntry
 from presetd.tools.kinds.python import HANGING_THREADS, THREADS
 from presetd.tools.kinds.python.function import Function, as_tool_error
 from presetd.tools.kinds.python.modules import load_module
 from presetd.tools.kinds.python.signature import OPERATION_ID
 from presetd.tools.loading import LOAD_SECONDS
+from presetd.tools.registry import REGISTRY
 from presetd.tools.source import ToolSource
 from presetd.util.threads import pool
 
@@ -58,6 +61,20 @@ async def load_handler(name: str, entry: PythonHandler, site: Site) -> Bound:
     except (ToolError, UnknownOutcome) as error:
         why = str(error)
     return unloaded(name, printable(f"The handler {name} can't be loaded. {why}"))
+
+
+def name_clashes(preset: Preset, classes: Iterable[Bound], tools: Iterable[str] = ()) -> dict[str, str]:
+    """By handler, what is wrong if a tool or command of its class is taken. `tools` are discovered ones."""
+    taken = {REGISTRY, *tools, *(name for source in preset.tools for name in source.names())}
+    for handler in preset.handlers:
+        taken |= {*(tool.name for tool in handler.tools), *(f"/{word}" for word in handler.commands)}
+    clashes = {}
+    for bound in classes:
+        own = {*bound.tools, *(f"/{word}" for word in bound.commands)}
+        if names := ", ".join(map(quoted, sorted(own & taken))):
+            clashes[bound.name] = f"{names} of {bound.name} is in this preset twice. Rename one of the two."
+        taken |= own
+    return clashes
 
 
 def _instance(kind: type[Handler], settings: dict[str, Any]) -> Handler:
@@ -111,6 +128,8 @@ def _check_methods(bound: Bound) -> None:
     for word in bound.commands:
         if word in BUILT_IN or not _COMMAND.fullmatch(word):
             raise ToolError(f"/{word} can't be a handler's command. Choose another word, of ASCII letters.")
+    if repeated := repeated_marks(kind):
+        raise ToolError(f"Two of its methods are `{repeated[0]}`. Rename one of the two.")
     # A misspelt hook would guard nothing, and nobody would notice.
     marked = [each.method for each in bound.tools.values()] + [
         each.method for each in bound.commands.values()

@@ -14,12 +14,14 @@ from presetd.errors import Conflict, Refusal, StoreError, no_such_run
 from presetd.events import Payer, RunStarted
 from presetd.events.turn import Change, Turn
 from presetd.loop.commands import BUILT_IN, Command
-from presetd.loop.decisions import decide, refuse_if_decided_since
+from presetd.loop.context import Effect, apply_effects
+from presetd.loop.decisions import decide, open_call, refuse_if_decided_since
 from presetd.loop.finish import cancel
 from presetd.loop.start import Ask, RetryChanges, Screened, open_run, refuse_unfit, retry_run, run_started
 from presetd.presets.catalogue import Catalogue, site_of
 from presetd.presets.preset import Preset
 from presetd.runs.agents import Agents, LiveAgent
+from presetd.runs.decision_hooks import has_text_to_screen, screen_decision
 from presetd.runs.http_client import open_http
 from presetd.runs.observer import Observer
 from presetd.runs.screening import Screening, needs_screening
@@ -31,7 +33,6 @@ from presetd.sessions.quota import over_quota
 from presetd.sessions.resends import KeyedResend, Resend
 from presetd.sessions.transcript import entries_of, fold, transcript
 from presetd.store import open_store
-from presetd.tools.entry import Approval
 from presetd.tools.kinds import mcp
 from presetd.tools.kinds.mcp.pool import tended
 from presetd.tools.source import ToolSource
@@ -141,15 +142,23 @@ class Runs:
             )
 
     async def decide(self, row: RunRow, body: DecisionBody, by: Key, seen: int | None = None) -> Feed:
-        """`seen` is how many decisions the call had when the person read it. It may be waiting again by now."""
+        """`seen` is how many decisions the call had when the person read it. It may be waiting again."""
         self._refuse_if_stopping()
         log = await self._log_of(row)
-        approval_now = await self._approvals_now(row.session.preset, log.state.runs[row.id].started)
+        run = log.state.runs[row.id]
+        agent = await self._loaded_if_served(row.session.preset, run.started)
+        approval_now = agent.approval_of if agent else lambda name: None
+        effects: list[Effect] = []
+        if agent and has_text_to_screen(agent, body):
+            open_call(run, body, by)  # no hook runs for a decision that is refused in any case
+            body, effects = await screen_decision(agent, log, run, body)
 
         def step(change: Change) -> str:
+            turn = Turn(change, row.id)
             if seen is not None:
-                refuse_if_decided_since(change.session.runs[row.id], body.call, seen)
-            decide(Turn(change, row.id), body, by, self.store.worker, approval_now)
+                refuse_if_decided_since(turn.run, body.call, seen)
+            apply_effects(turn, effects)
+            decide(turn, body, by, self.store.worker, approval_now)
             return row.id
 
         with _erased():
@@ -243,15 +252,15 @@ class Runs:
             return await self.agents.of_preset(self.agents.under_policy(draft), started.plain)
         return await self.agents.of_preset(self.catalogue.get(preset_id), started.plain)
 
-    async def _approvals_now(self, preset_id: str, started: RunStarted) -> Callable[[str], Approval | None]:
+    async def _loaded_if_served(self, preset_id: str, started: RunStarted) -> LiveAgent | None:
         try:
             agent = await self._agent_now(preset_id, started)
         except Refusal as refusal:
             if refusal.status != 404:
                 raise
-            return lambda name: None
+            return None
         await agent.load()
-        return agent.approval_of
+        return agent
 
     def _refuse_if_crowded(self) -> None:
         if len(self.supervisor) + len(self._starting) >= self.max_runs:

@@ -54,7 +54,7 @@ export function Conflict(
     >
       <p>
         {gone
-          ? "Keep your version to make the file anew."
+          ? "Keep your version to create the file again."
           : both
           ? "Your changes don’t collide, so both can stay."
           : `${
