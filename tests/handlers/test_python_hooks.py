@@ -109,6 +109,49 @@ def test_a_replaced_or_stopped_text_is_never_stored_or_sent(site, provider):
     assert b"Pin X" in stored(site)
 
 
+def test_an_emptied_message_is_stopped_and_a_stop_in_the_history_says_where(site):
+    server = site.serve(handlers=[handler(site, hook("on_message", "return Replace(message.text[3:])"))])
+    messages = [{"role": "user", "content": text} for text in ("Re:", "Re: Hello")]
+    messages.insert(1, {"role": "assistant", "content": "Hm."})
+
+    run = server.chat("Re: ")
+    answer = server.openai().chat.completions.create(model="agent", messages=messages)
+
+    assert (ending(run), run["notes"]) == (STOPPED, ["A handler left nothing of the message."])
+    assert "an earlier message of this chat" in answer.choices[0].message.content
+
+
+@pytest.mark.parametrize(("most", "status"), [(500, "succeeded"), (100, "denied"), (None, "denied")])
+def test_a_waiting_call_does_not_slip_past_a_guard_that_came_since(site, provider, most, status):
+    body = "most: int\n" + hook("before_tool", "if call.arguments['total'] > self.most: return Deny('No.')")
+    before = [handler(site, body, settings={"most": most})] if most else []
+    server = site.serve(tools=[refund(site, approval=True)], handlers=before)
+    provider.script(call("refund", {"total": 5}), say("Done."))
+    run = server.chat("Refund")
+    guard = handler(site, body, settings={"most": 500})
+    site.preset(systemPrompt="Edited.", tools=[refund(site, approval=True)], handlers=[guard])
+    server.reload()
+
+    assert statuses(ok(server.decide(run, "approve"))) == [status]
+
+
+@pytest.mark.parametrize("line", ["return Replace(call.status)", "raise ValueError"])
+def test_what_an_unclear_call_reports_passes_after_tool_on_each_attempt(site, provider, line):
+    tool = "@tool(effect={!r})\nasync def {}(self): raise TimeoutError('card 5500')\n".format
+    body = tool("write", "pay") + tool("read", "look") + hook("after_tool", "if call.name == 'look':")
+    body += f"        return Replace('Hidden.')\n    {line}\n"
+    server = site.serve(handlers=[handler(site, body)])
+    provider.script(call("look"), call("pay"))
+
+    run = server.chat_events("Go", session="s")[-1].data["run"]
+    if "Replace" in line:
+        run = ok(server.decide(run, "retry"))
+        assert run["tool_calls"][1]["result"].endswith("Do not repeat it. unknown")
+
+    assert statuses(run) == ["failed", "unknown"]
+    assert "card 5500" not in json.dumps([run, provider.requests, server.session("s")])
+
+
 def test_an_answer_that_quotes_a_stopped_text_is_not_stored(site, provider):
     server = site.serve(
         handlers=[handler(site, hook("on_message", "await ctx.ask(message.text)", "return Stop('No.')"))]
@@ -345,6 +388,7 @@ def test_what_a_failing_hook_guards_does_not_happen(site, provider, ledger, name
         ("return Continue('More.')", "controlsLoop: true"),
         ("return Replace('Other.')", "holds_text = True"),
         ("return Deny('No.')", "may return only Continue or Replace or Stop or None"),
+        ("return Stop", "returned the class Stop itself"),
         ("ctx.state['seen'] = {1}", "TypeError"),
         ("ctx.state['all'] = 'x' * 300_000", "ValueError"),
         ("await ctx.ask('Well?', 'jugde')", "no usable entry `jugde`"),

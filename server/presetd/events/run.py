@@ -125,6 +125,7 @@ class RunState:
                 self.approved.discard(event.call)  # the caller's approval is no longer enough
             case e.CallStarted():
                 self.awaited.discard(event.call)
+                self.verdicts.pop(("after_tool", event.call), None)  # they were on an earlier attempt
                 self.attempts.setdefault(event.call, []).append(event)
                 self.calls[event.call] = replace(self.calls[event.call], status="running", result=None)
             case e.CallFinished():

@@ -57,6 +57,18 @@ class Checks:
                 return agent.toolbox
         return None
 
+    def missed_guard(self, run: RunState) -> str | None:
+        """A Python handler with `before_tool` that the preset has gained or changed since the run began."""
+        served, newer = self._served(run), self._newer
+        if not newer or isinstance(served, Refusal) or newer.preset.revision != served.revision:
+            return None
+        own = [(entry.parts(), entry.settings) for entry in self._agent.python_handlers.values()]
+        for bound in newer.hooks["before_tool"]:
+            entry = newer.python_handlers.get(bound.name)
+            if entry and (entry.parts(), entry.settings) not in own:
+                return bound.name
+        return None
+
     def _served(self, run: RunState) -> Preset | Refusal:
         own = self._agent.preset
         try:

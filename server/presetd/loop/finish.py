@@ -88,7 +88,9 @@ def _close_calls(turn: Turn, why: str, boundary: Boundary = "budget_spent") -> N
     for call in run.round_calls("pending", "running"):
         attempts = run.attempts.get(call.id)
         if returned := run.returned.get(call.id):
-            turn.emit(e.CallFinished(call.id, returned.status, _WITHHELD.format(status=returned.status)))
+            status = returned.status
+            result = retry_report.UNKNOWN if status == "unknown" else _WITHHELD.format(status=status)
+            turn.emit(e.CallFinished(call.id, status, result))
         elif not attempts:
             turn.emit(e.CallFinished(call.id, "skipped", f"This call did not run. {why}"))
         elif attempts[-1].repeatable:

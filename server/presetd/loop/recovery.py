@@ -40,4 +40,4 @@ def recover(turn: Turn, agent: Agent) -> None:
         retry_report.generation(turn, _STOPPED, "missing", "still_open")
     for call in run.round_calls("running"):
         if call.id not in run.returned:
-            finish_call(turn, agent, Called(call.id, UnknownOutcome(_STOPPED)))
+            finish_call(turn, agent, Called(call.id, UnknownOutcome(_STOPPED)), returned=False)

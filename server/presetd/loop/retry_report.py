@@ -11,6 +11,8 @@ from presetd.util.tokens import BYTES_PER_TOKEN
 
 Completion = Literal["missing", "failed"] | None
 
+UNKNOWN = "The outcome of this call is unknown: it may have taken effect. Do not repeat it."
+
 
 def generation(turn: Turn, reason: str, completion: Completion, boundary: Boundary) -> None:
     """A key pays for one that was cancelled or broke off in mid-text, or cancelling would evade its limit."""
@@ -33,8 +35,7 @@ def call(turn: Turn, call_id: str, reason: str, boundary: Boundary) -> None:
 def unknown_outcome(turn: Turn, call_id: str, why: str) -> None:
     """A `write` that was started and not finished."""
     call(turn, call_id, why, "side_effect")
-    result = f"The outcome of this call is unknown: it may have taken effect. Do not repeat it. {why}"
-    turn.emit(e.CallFinished(call_id, "unknown", result))
+    turn.emit(e.CallFinished(call_id, "unknown", f"{UNKNOWN} {why}"))
 
 
 def _add(

@@ -24,6 +24,7 @@ from presetd.tools.entry import Approval
 from presetd.tools.source import strictest
 from presetd.tools.toolbox import LoadedTool, Toolbox
 
+_UNCLEAR = "The call ended without a clear outcome."
 _NOBODY_TO_ASK = (
     "This call needs a person's approval, and there is no session in which to ask for it, so it was denied. "
     "Tell the user that the app must send an X-Session-Id header."
@@ -83,8 +84,10 @@ def next_calls(turn: Turn, agent: Agent, checks: Checks) -> Work | None:
     return None
 
 
-def finish_call(turn: Turn, agent: Agent, called: Called) -> None:
+def finish_call(turn: Turn, agent: Agent, called: Called, *, returned: bool = True) -> None:
+    """The words of a call that `returned` may be the tool's own, so `after_tool` must see them first."""
     call_id, outcome = called.call, called.outcome
+    unchecked = returned and bool(agent.hooks["after_tool"])
     attempts = turn.run.attempts[call_id]
     apply_effects(turn, called.effects)
     if isinstance(outcome, UnsetVariable):
@@ -96,13 +99,16 @@ def finish_call(turn: Turn, agent: Agent, called: Called) -> None:
             turn.set_state(active_tools=outcome.active_tools)
     elif isinstance(outcome, ToolError):
         take_outcome(turn, agent, call_id, "failed", str(outcome))
+    elif not attempts[-1].repeatable and unchecked:
+        retry_report.call(turn, call_id, _UNCLEAR, "side_effect")
+        take_outcome(turn, agent, call_id, "unknown", str(outcome))
     elif not attempts[-1].repeatable:
         retry_report.unknown_outcome(turn, call_id, str(outcome))
     elif len(attempts) <= agent.limits.max_retries:
-        retry_report.call(turn, call_id, str(outcome), "still_open")
+        retry_report.call(turn, call_id, _UNCLEAR if unchecked else str(outcome), "still_open")
         turn.emit(e.CallFinished(call_id, "pending"))
     else:
-        retry_report.call(turn, call_id, str(outcome), "budget_spent")
+        retry_report.call(turn, call_id, _UNCLEAR if unchecked else str(outcome), "budget_spent")
         take_outcome(turn, agent, call_id, "failed", str(outcome))
     if called.handler_error:
         fail(turn, agent, "handler_error", called.handler_error)
@@ -126,6 +132,8 @@ def _judge(
 ) -> tuple[LoadedTool | None, Approval]:
     """The tool (None for a built-in handler's) and whose approval is missing. Raises Denied or ToolError."""
     asked = approval_asked(turn.run, call.id)
+    if guard := checks.missed_guard(turn.run):
+        raise Denied(f"the handler {guard} was added or changed after this run began, so ask again")
     if call.name in agent.handler_tools:
         return None, _missing_approval(turn, call, asked)
     tool, _ = checks.resolve(call)

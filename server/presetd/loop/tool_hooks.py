@@ -17,6 +17,7 @@ from presetd.loop.checks import Checks
 from presetd.loop.hooks import run_hooks
 from presetd.loop.permission import Denied
 from presetd.loop.repeats import as_asked, find_original, succeeded_calls
+from presetd.loop.retry_report import UNKNOWN
 from presetd.loop.work import RunHook
 from presetd.tools.entry import Approval
 
@@ -63,7 +64,8 @@ def release_results(turn: Turn, agent: Agent) -> RunHook | Consult | None:
     for returned in list(turn.run.returned.values()):
         if work := _after_tool(turn, agent, returned):
             return work
-        turn.emit(e.CallFinished(returned.call, returned.status, returned.result, seen=returned.seen))
+        result = f"{UNKNOWN} {returned.result}" if returned.status == "unknown" else returned.result
+        turn.emit(e.CallFinished(returned.call, returned.status, result, seen=returned.seen))
     return None
 
 

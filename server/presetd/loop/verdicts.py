@@ -36,7 +36,8 @@ def as_event(bound: Bound, hook: e.Hook, subject: str, verdict: object) -> e.Hoo
         return ran
     if not isinstance(verdict, _ALLOWED[hook]):
         allowed = " or ".join([*(kind.__name__ for kind in _ALLOWED[hook]), "None"])
-        raise BadVerdict(f"It returned {type(verdict).__name__}, and may return only {allowed}.")
+        what = f"the class {verdict.__name__} itself" if isinstance(verdict, type) else type(verdict).__name__
+        raise BadVerdict(f"It returned {what}, and may return only {allowed}.")
     match verdict:
         case str():
             return replace(ran, text=checked_text(verdict))

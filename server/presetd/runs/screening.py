@@ -15,6 +15,9 @@ from presetd.runs.journal import Scratch
 from presetd.sessions.log import SessionLog
 from presetd.sessions.resends import KeyedResend, Resend
 
+_EARLIER = "That is about an earlier message of this chat. Remove it, or start a new chat."
+_EMPTIED = "A handler left nothing of the message."
+
 
 class _Refused(Exception):
     def __init__(self, ran: e.HookRan) -> None:
@@ -60,7 +63,10 @@ class Screening:
                     await self._message(message, is_new) if isinstance(message, UserMessage) else message
                 )
         except _Refused as refused:
-            return Screened([], command, self._effects, refusal=refused.ran)
+            ran = refused.ran
+            if not command and ran.verdict == "stop" and len(self._passed) < len(ask.messages) - 1:
+                ran = replace(ran, text=f"{ran.text} {_EARLIER}")
+            return Screened([], command, self._effects, refusal=ran)
         return Screened(self._passed, None, self._effects)
 
     async def _command(self, ask: Ask, command: Command) -> Screened:
@@ -68,7 +74,8 @@ class Screening:
         message = ask.messages[-1]
         if (
             command.rest
-            and (words := (await self._message(UserMessage(command.rest), True)).text) != command.rest
+            and (words := (await self._message(UserMessage(command.rest), True, may_be_empty=True)).text)
+            != command.rest
         ):
             command = replace(command, rest=words.strip())
             message = UserMessage(f"/{command.word} {command.rest}")
@@ -77,12 +84,16 @@ class Screening:
             answer = await self._run(RunHook(bound, "command", command.word, (command.rest,)), True)
         return Screened([message], command, self._effects, answer=answer)
 
-    async def _message(self, message: UserMessage, is_new: bool) -> UserMessage:
+    async def _message(self, message: UserMessage, is_new: bool, may_be_empty: bool = False) -> UserMessage:
         for bound in self._agent.hooks["on_message"]:
             public = public_message(message, with_data=True)
             ran = await self._run(RunHook(bound, "on_message", "", (public,)), is_new)
             if ran.verdict == "replace":
                 message = replace(message, text=ran.text)
+                # Providers refuse an empty message, and with it the rest of its session.
+                if not (may_be_empty or ran.text.strip() or message.attachments):
+                    self._effects[-1] = ran = replace(ran, verdict="stop", text=_EMPTIED, reason="handler")
+                    raise _Refused(ran)
         return message
 
     async def _run(self, work: RunHook, is_new: bool) -> e.HookRan:
