@@ -10,7 +10,7 @@ SEARCH = $(shell $(BIN)/python -c 'import sys; print(",search" * (sys.version_in
 
 UI_SOURCES := $(wildcard admin_ui/deno.*) $(shell find admin_ui/src -type f)
 
-.PHONY: bench growth quality soak mcp-servers serve test lint ui schemas constraints
+.PHONY: bench detection growth quality soak mcp-servers serve test lint ui schemas constraints
 
 serve: $(VENV)/.local .demo/.git .demo/.env
 	@cd .demo && unset PRESETD_ADMIN_KEY && exec "$(abspath $(BIN))/presetd" serve --show-key
@@ -20,6 +20,9 @@ test: $(VENV)/.dev
 
 bench: $(VENV)/.dev .bench/.peer
 	$(BIN)/python -m tests.benchmarks.speed .bench/peer/bin/python --json .bench/speed.json --plot docs/speed.svg
+
+detection: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.detection $(ARGS)
 
 growth: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.growth $(ARGS)

@@ -1,17 +1,26 @@
-"""Finds personal data in a text."""
+"""Finds personal data in a text. docs/masking-detection.md says what counts as a value."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from presetd.masking.cards import cards
+from presetd.masking.emails import emails
+from presetd.masking.ibans import ibans
+from presetd.masking.phones import phones
+from presetd.masking.plain import Plain
+from presetd.masking.words import Words
 from presetd.util.patterns import BadPattern, check_pattern, spans
 
 KINDS = ("email", "iban", "card", "phone")
-PATTERN_SECONDS = 2.0
+PATTERN_SECONDS = 2.0  # for each pattern, and as much again for each 100,000 characters
 
-_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}")
-_IBAN = re.compile(r"(?i)\b[a-z]{2}[0-9]{2}(?:[ -]?[a-z0-9]){11,30}", re.ASCII)
-_CARD = re.compile(r"\b[2-6](?:[ -]?[0-9]){12,18}\b")
+# `re` holds the GIL while it searches, so it gets a long text in pieces, which overlap by more than a value.
+PIECE, OVERLAP = 16_000, 1000
+
+_Finder = Callable[[str], Iterable[tuple[int, int]]]
+_SIGN_OF_A_VALUE = re.compile(r"[0-9@(\[]")
 
 
 class Found(NamedTuple):
@@ -34,46 +43,65 @@ class Detector:
     def __init__(
         self, kinds: Sequence[str], regions: Sequence[str], words: Sequence[str], patterns: Sequence[str]
     ) -> None:
-        self._kinds, self._regions = frozenset(kinds), tuple(regions)
-        self._words, self._patterns = tuple(words), tuple(patterns)
+        in_regions = partial(phones, regions=[region.upper() for region in regions])
+        finders: dict[str, _Finder] = {"email": emails, "iban": ibans, "card": cards, "phone": in_regions}
+        self._finders = {kind: finder for kind, finder in finders.items() if kind in kinds}
+        self._words = Words(words) if words else None
+        self._patterns = tuple(patterns)
 
     def find(self, text: str) -> list[Found]:
         """The values, in order and without overlaps. Raises TimeoutError if a pattern takes too long."""
-        merged: list[Found] = []
-        for found in sorted(self._all(text), key=lambda found: (found.start, -found.end)):
-            if not merged or found.start >= merged[-1].end:
-                merged.append(found)
-            elif found.end > merged[-1].end:
-                merged[-1] = merged[-1]._replace(end=found.end)
-        return merged
+        plain = Plain(text)
+        values = [*_in_pieces(self._built_in, plain.text), *self._listed(plain.text)]
+        if plain.text != text:
+            values = [Found(*plain.span(start, end), kind) for start, end, kind in values]
+            values += self._listed(text)  # `C:\\reports` only looks as if it had an escape
+        return _without_overlaps(values, text)
 
-    def _all(self, text: str) -> Iterator[Found]:
-        if "email" in self._kinds:
-            yield from (Found(*match.span(), "email") for match in _EMAIL.finditer(text))
-        if "iban" in self._kinds:
-            for match in _IBAN.finditer(text):
-                for end in range(len(match[0]), 14, -1):
-                    plain = re.sub("[ -]", "", match[0][:end])
-                    number = int("".join(str(int(char, 36)) for char in plain[4:] + plain[:4]))
-                    if match[0][end - 1].isalnum() and number % 97 == 1:
-                        yield Found(match.start(), match.start() + end, "iban")
-                        break
-        if "card" in self._kinds:
-            for match in _CARD.finditer(text):
-                digits = [int(char) for char in reversed(match[0]) if char.isdigit()]
-                if sum(digits[::2] + [sum(divmod(2 * digit, 10)) for digit in digits[1::2]]) % 10 == 0:
-                    yield Found(*match.span(), "card")
-        if "phone" in self._kinds and re.search("[0-9]{3}", text):
-            from phonenumbers import PhoneNumberMatcher
+    def _built_in(self, text: str) -> Iterator[Found]:
+        if not _SIGN_OF_A_VALUE.search(text):
+            return
+        for kind, finder in self._finders.items():
+            values = _without_overlaps([Found(*span, kind) for span in finder(text)], text)
+            yield from values
+            text = _blanked(text, values)  # the digits of an IBAN are no card
 
-            for region in self._regions or (None,):
-                yield from (Found(one.start, one.end, "phone") for one in PhoneNumberMatcher(text, region))
-        for word in filter(None, self._words):
-            yield from (
-                Found(*one.span(), "word") for one in re.finditer(re.escape(word), text, re.IGNORECASE)
-            )
+    def _listed(self, text: str) -> Iterator[Found]:
+        if words := self._words:
+            yield from _in_pieces(lambda piece: (Found(*span, "word") for span in words.find(piece)), text)
+        seconds = PATTERN_SECONDS * (1 + len(text) / 100_000)
         for pattern in self._patterns:
-            yield from (Found(*span, "pattern") for span in spans(pattern, text, PATTERN_SECONDS))
+            yield from (Found(*span, "pattern") for span in spans(pattern, text, seconds))
+
+
+def _in_pieces(find: Callable[[str], Iterable[Found]], text: str) -> Iterator[Found]:
+    for at in range(0, len(text), PIECE):
+        offset = max(at - OVERLAP, 0)
+        for start, end, kind in find(text[offset : at + PIECE + OVERLAP]):
+            if at <= offset + start < at + PIECE:
+                yield Found(offset + start, offset + end, kind)
+
+
+def _blanked(text: str, values: list[Found]) -> str:
+    pieces, at = [], 0
+    for start, end, _ in values:
+        pieces += [text[at:start], "\0" * (end - start)]
+        at = end
+    return "".join([*pieces, text[at:]])
+
+
+def _without_overlaps(values: list[Found], text: str) -> list[Found]:
+    """The first and longest value wins. It grows over what is left of the others, so that none leaks."""
+    kept: list[Found] = []
+    reach = 0
+    for value in [*sorted(values, key=lambda value: (value.start, -value.end)), Found(len(text), 0, "")]:
+        if not kept or value.start >= kept[-1].end:
+            rest = text[kept[-1].end : min(reach, value.start)].rstrip() if kept else ""
+            if any(map(str.isalnum, rest)):
+                kept[-1] = kept[-1]._replace(end=kept[-1].end + len(rest))
+            kept.append(value)
+        reach = max(reach, value.end)
+    return kept[:-1]
 
 
 def faults(regions: Sequence[str], patterns: Sequence[str]) -> list[Fault]:

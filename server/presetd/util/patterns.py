@@ -5,6 +5,7 @@ backtracks and so gets a timeout. Python's `re` has neither safeguard, so it mus
 """
 
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -22,6 +23,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _CLASS = re.compile(r"\[(\^?)((?:\[:[a-z]+:\]|\\.|[^\]\\])*+)\]", re.DOTALL)
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _LAST = "\U0010ffff"
 _RANGES = {
     r"\d": "0-9",
@@ -64,8 +66,20 @@ def matches(pattern: str, text: str, seconds: float) -> bool:
 
 def spans(pattern: str, text: str, seconds: float) -> list[tuple[int, int]]:
     """Where the pattern matches at least one character. Raises as `matches` does."""
-    found = _backtracking(pattern).finditer(text, timeout=seconds, concurrent=True)
-    return [match.span() for match in found if match[0]]
+    linear = _linear(pattern)
+    if linear and linear.programsize * len(text) <= _MAX_LINEAR_STEPS * max(seconds, 1):
+        found = linear.finditer(_SURROGATE.sub("\ufffd", text))
+    elif len(text) > MAX_BACKTRACKED_TEXT:
+        raise TimeoutError
+    else:
+        found = _backtracking(pattern).finditer(text, timeout=seconds, concurrent=True)
+    places, deadline = [], time.monotonic() + seconds
+    for match in found:
+        if time.monotonic() > deadline:  # each search is linear, but all of them together need not be
+            raise TimeoutError
+        if match.end() > match.start():
+            places.append(match.span())
+    return places
 
 
 @lru_cache(maxsize=512)
@@ -75,7 +89,7 @@ def _linear(pattern: str) -> Any:
     options = re2.Options()
     options.log_errors, options.never_capture, options.max_mem = False, True, 1024 * 1024
     with suppress(re2.error, UnicodeEncodeError):
-        return re2.compile(_translated(pattern).encode(), options)
+        return re2.compile(_translated(pattern).replace(r"(?a:\b)", r"\b").encode(), options)
     return None
 
 
