@@ -281,6 +281,12 @@ class HandlerStateChanged(_Event, frozen=True):
     removed: tuple[str, ...] = ()
 
 
+class Masked(_Event, frozen=True):
+    """New placeholders, each with the value that it stands for in the rest of the session."""
+
+    values: tuple[tuple[str, str], ...]
+
+
 class EndHooksTaken(_Event, frozen=True):
     """The process that was running the `on_end` hooks has died, and this one goes on with them."""
 
@@ -344,6 +350,7 @@ Event = (
     | Remembered
     | HookRan
     | HandlerStateChanged
+    | Masked
     | EndHooksTaken
     | EndHooksDone
     | RunWaiting

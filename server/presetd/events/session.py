@@ -27,6 +27,7 @@ class SessionState:
         self.state = State()
         self.handler_states: dict[str, dict[str, Any]] = {}
         self.variables: dict[str, str] = {}
+        self.masked: list[tuple[str, str]] = []  # each placeholder with its value
         self.call_ids: set[str] = set()
         self.unknown_calls: dict[str, Call] = {}  # by id
         self.seen: list[Seen] = []
@@ -96,6 +97,8 @@ class SessionState:
                 self.seen = []
                 self.history, self.untold, self.asked = [], [], []
                 self.compacted, self.measured = 0, (0, 0)
+            case e.Masked():
+                self.masked += event.values
             case e.HandlerStateChanged():
                 state = self.handler_states.get(event.handler, {}) | event.changed
                 self.handler_states[event.handler] = {
@@ -158,7 +161,7 @@ class SessionState:
         while len(self.history) > self.compacted and not isinstance(self.history[-1], AssistantMessage):
             message = self.history.pop()
             if isinstance(message, ToolMessage):
-                kept.append(_stub(message, too_long))
+                kept.append(_stub(message, too_long, self.masked))
             elif isinstance(message, UserMessage) and message.hidden:
                 kept.append(message)
             else:
@@ -177,12 +180,16 @@ class SessionState:
         self.history.append(message)
 
 
-def _stub(result: ToolMessage, too_long: bool) -> ToolMessage:
+def _stub(result: ToolMessage, too_long: bool, masked: list[tuple[str, str]]) -> ToolMessage:
     if not too_long:
         outcome = "did not succeed" if result.is_error else "succeeded"
         text = f"[The call {outcome}. Its result was refused, and is left out.]"
     elif len(result.text) > KEPT_OF_A_RESULT:
-        text = f"{result.text[:KEPT_OF_A_RESULT]}\n[The rest is left out, as it was too long for the model.]"
+        # The refused request held the whole result, so its values are known, and none is cut in two.
+        cut = KEPT_OF_A_RESULT
+        starts = (result.text.find(v, max(cut - len(v) + 1, 0), cut + len(v) - 1) for _, v in masked)
+        cut = min((start for start in starts if start >= 0), default=cut)
+        text = f"{result.text[:cut]}\n[The rest is left out, as it was too long for the model.]"
     else:
         return result
     return ToolMessage(result.call_id, text, result.is_error)

@@ -5,6 +5,7 @@ from presetd.handlers.agent_mode import AgentMode
 from presetd.handlers.compaction import Compaction
 from presetd.handlers.finish_check import FinishCheck
 from presetd.handlers.goal import GoalHandler
+from presetd.handlers.mask import Mask
 from presetd.handlers.python import PythonHandler
 
 HANDLERS: dict[str, type[HandlerEntry]] = {
@@ -12,5 +13,6 @@ HANDLERS: dict[str, type[HandlerEntry]] = {
     "goal": GoalHandler,
     "finish_check": FinishCheck,
     "compaction": Compaction,
+    "mask": Mask,
     "python": PythonHandler,
 }

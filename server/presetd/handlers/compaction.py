@@ -10,6 +10,7 @@ from presetd.domain.messages import AssistantMessage, Message, Request, ToolMess
 from presetd.events import Compacted, Consulted
 from presetd.events.turn import Turn
 from presetd.handlers.base import BaseHandler
+from presetd.util import cutting
 from presetd.util.tokens import BYTES_PER_TOKEN
 
 # Shares of the window.
@@ -170,8 +171,9 @@ def _written(message: Message) -> str:
 
 
 def _clipped(text: str, most: int) -> str:
-    encoded, gap = text.encode(), b" [...] "
+    encoded, gap = text.encode(), " [...] "
     if len(encoded) <= most:
         return text
     half = max(most - len(gap), 2) // 2
-    return (encoded[:half] + gap + encoded[-half:]).decode(errors="ignore")
+    first, last = (len(part.decode(errors="ignore")) for part in (encoded[:half], encoded[-half:]))
+    return cutting.head(text, first) + gap + cutting.tail(text, last)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from presetd.api import Amend, Call, Context, Continue, ModelError, Reply, Request, Stop
 from presetd.config.settings import Names, form_field
 from presetd.handlers.base import BaseHandler
+from presetd.util.cutting import head
 
 LONGEST_TEXT = 4000
 MAX_EARLIER_REQUESTS = 5
@@ -130,7 +131,7 @@ def read_verdict(text: str) -> Verdict | None:
 
 def _cut(text: str) -> str:
     """Unmarked, the cut would pass for a fault of the work."""
-    return text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]} [the rest is left out here]"
+    return text if len(text) <= LONGEST_TEXT else f"{head(text, LONGEST_TEXT)} [the rest is left out here]"
 
 
 def _any(calls: Sequence[Call], name: str, status: str) -> bool:

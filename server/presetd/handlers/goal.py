@@ -21,6 +21,7 @@ from presetd.api import (
     tool,
 )
 from presetd.handlers.base import BaseHandler
+from presetd.util.cutting import head
 from presetd.util.tokens import short_count
 
 LONGEST_LINE = 200
@@ -263,7 +264,7 @@ def _tokens(goal: Goal) -> str:
 
 
 def _context_line(goal: Goal) -> str:
-    objective = " ".join(goal.objective.split())[:LONGEST_LINE]
+    objective = head(" ".join(goal.objective.split()), LONGEST_LINE)
     return f"Active goal: {objective} — advance it or update its status (get_goal/update_goal)."
 
 

@@ -86,7 +86,13 @@ async def explain(preset: Preset, site: Site, question: Question) -> Explanation
     async with open_http() as http:
         agent, turn, request = await _first_request(preset, site, http, question)
         weights = await _weights(preset, site, http, question, request)
-    body = agent.shown_body(preset.model, for_model(request, preset, preset.model))
+    parts = list(_parts(agent, turn, request.system))
+    if agent.masks:
+        # Masked behind the whole request, the parts get the same placeholders as in it.
+        extended = replace(request, messages=[*request.messages, *(UserMessage(p.text) for p in parts)])
+        texts = (await agent.as_sent(extended)).messages[len(request.messages) :]
+        parts = [replace(part, text=masked.text) for part, masked in zip(parts, texts, strict=True)]
+    body = agent.shown_body(preset.model, for_model(await agent.as_sent(request), preset, preset.model))
     entry = preset.models[preset.model]
     notes = [
         f"The required variable `{name}` has no value here, so its name stands in for one."
@@ -109,7 +115,7 @@ async def explain(preset: Preset, site: Site, question: Question) -> Explanation
         handlers_left_out=[handler.label() for handler in written if handler not in preset.handlers],
         lazy=preset.lazy,
         tokens_by_mode=weights,
-        system=[replace(part, text=blank(part.text)) for part in _parts(agent, turn, request.system)],
+        system=[replace(part, text=blank(part.text)) for part in parts],
         tools=list(_tools(agent, request)),
         notes=notes + agent.toolbox.notes,
     )

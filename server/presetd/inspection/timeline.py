@@ -272,10 +272,12 @@ async def sent_in_round(agents: Agents, log: SessionLog, run_id: str, number: in
     turn = Turn(Change(SessionState(entries[: start + 1] + summaries)), run_id)
     request = await Unpacker(log.store).request(agent.request(turn))
 
-    fallbacks = dict(turn.run.fallbacks)
+    fallbacks, masked = dict(turn.run.fallbacks), turn.session.masked
     for event in (event for index, event in own if start < index < stop):
         if isinstance(event, e.FellBack):
             fallbacks[event.model] = event.to
+        elif isinstance(event, e.Masked):
+            masked += event.values
         elif isinstance(event, e.Remembered):
             turn.run.memory[event.key] = event.value
         elif isinstance(event, e.Replied):
@@ -283,4 +285,4 @@ async def sent_in_round(agents: Agents, log: SessionLog, run_id: str, number: in
             break
     model = answering(agent.preset.model, fallbacks)
     request = without_refused(for_model(request, agent.preset, model), turn.run, model)
-    return Sent(model, agent.shown_body(model, request))
+    return Sent(model, agent.shown_body(model, await agent.as_sent(request, masked)))

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from datetime import date
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from presetd.config.substitution import fill
 from presetd.domain.messages import Request
 from presetd.events.run import RunState
 from presetd.events.turn import Turn
 from presetd.handlers.bound import HOOKS, Bound, bind, unloaded
+from presetd.handlers.mask import Mask, scanner_for
 from presetd.handlers.python import PythonHandler, by_name
 from presetd.loop.output import Output
 from presetd.presets.preset import Preset
@@ -15,6 +18,10 @@ from presetd.tools.arguments import Arguments
 from presetd.tools.entry import Approval
 from presetd.tools.registry import ToolRegistry
 from presetd.tools.toolbox import Toolbox
+from presetd.util.cutting import find_values
+
+if TYPE_CHECKING:
+    from presetd.masking.scanner import Scanner
 
 
 class Agent:
@@ -29,6 +36,8 @@ class Agent:
         self.handler_tools = {
             tool.name: Arguments(tool.parameters) for handler in self.handlers for tool in handler.tools
         }
+        self.masks = [handler for handler in self.handlers if isinstance(handler, Mask)]
+        self.takes_any_file = all(mask.unmasked_attachments for mask in self.masks)
         self.python_handlers = {
             n: h for n, h in by_name(self.handlers).items() if isinstance(h, PythonHandler)
         }
@@ -47,6 +56,14 @@ class Agent:
         self.holds_text = bool(self.output) or any(each.holds_text for each in self.bound)
         self.reviews_text = any(each.holds_text for each in self.hooks["after_reply"])
         self.handler_error = next((each.error for each in self.bound if each.error), None)
+
+    @cached_property
+    def scanner(self) -> "Scanner | None":
+        return scanner_for(self.masks) if self.masks else None
+
+    def keep_values_whole(self) -> None:
+        """From here on, the present task cuts no text through a value that this preset masks."""
+        find_values.set(self.scanner.spans if self.scanner else None)
 
     def approval_of(self, name: str) -> Approval | None:
         """What the files ask for a call of that tool. None if there is no such tool."""

@@ -14,6 +14,7 @@ from presetd.loop.agent import Agent
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.registry import REGISTRY
 from presetd.tools.results import presentable
+from presetd.util.cutting import head
 from presetd.util.texts import as_text
 
 MAX_STALLED_ROUNDS = 3
@@ -140,4 +141,4 @@ def _listed(calls: list[Call]) -> str:
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) <= MAX_ARGUMENT_CHARACTERS else f"{text[:MAX_ARGUMENT_CHARACTERS]}…"
+    return text if len(text) <= MAX_ARGUMENT_CHARACTERS else f"{head(text, MAX_ARGUMENT_CHARACTERS)}…"

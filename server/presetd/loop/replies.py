@@ -21,6 +21,10 @@ SMALLEST_OLLAMA_WINDOW = 2048
 LEAST_SHARE_READ = 0.6  # of the estimated tokens, which can be a third too many
 
 _DROPPED_INPUT = f"Ollama seems to have dropped older messages to fit its window. {OLLAMA_HINT}"
+_GARBLED = (
+    "Nothing ran: a placeholder in the arguments is misspelt or stands for nothing. "
+    "Copy it exactly as you were given it, with its square brackets and capitals, inside a JSON string."
+)
 
 
 def has_usable_end(reply: Reply) -> bool:
@@ -67,6 +71,9 @@ def _take_reply(turn: Turn, agent: Agent, checks: Checks, generation: Generation
     elif turn.run.tool_choice == "none":
         for call in message.calls:
             turn.emit(e.CallFinished(call.id, "skipped", "This call did not run: no tool may be called now."))
+    else:
+        for index in generation.garbled:
+            turn.emit(e.CallFinished(message.calls[index].id, "failed", _GARBLED))
 
 
 def take_answer(turn: Turn, agent: Agent, generation: Generation) -> e.Consulted:

@@ -72,10 +72,19 @@ def refuse_unfit(session: SessionState, agent: Agent, ask: Ask, command: Command
     if command and isinstance(last := ask.messages[-1], UserMessage) and last.attachments:
         why = f"/{command.word} takes no attachments. Send them with a message."
         raise Refusal(400, "invalid_attachment", why, param="attachments")
+    if not agent.takes_any_file:
+        _refuse_unmaskable(ask.messages)
     if session.active and not command:
         raise _busy(session.active, hint_if_not_alone(ask.messages[-1].text))
     if not command and not ask.plain:
         _refuse_missing(agent.preset, session.variables | ask.variables)
+
+
+def _refuse_unmaskable(messages: list[Message]) -> None:
+    for file in (file for each in messages if isinstance(each, UserMessage) for file in each.attachments):
+        if not file.is_text:
+            why = f"This preset masks personal data, and can't do that in {file.label}. Send it as text."
+            raise Refusal(400, "unsupported_attachment", why, param="attachments")
 
 
 def open_run(

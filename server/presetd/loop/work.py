@@ -80,6 +80,7 @@ class Generation(Struct, frozen=True):
     held: dict[Channel, list[str]]  # what the caller has not been given
     error: GenerationError  # the last failure
     cause: str  # its message, without secrets
+    garbled: tuple[int, ...] = ()  # the places of the calls with a placeholder that restores nothing
 
 
 class Generated(Struct, frozen=True):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -133,6 +134,14 @@ class LiveAgent(Agent):
     async def tools_for(self, message: str) -> list[str]:
         """The tools to preload. Raises ToolError if the search hangs."""
         return await self.toolbox.registry.best_for(message) if self.toolbox.registry else []
+
+    async def as_sent(self, request: Request, masked: Sequence[tuple[str, str]] = ()) -> Request:
+        """The request as a model gets it in a session with those placeholders."""
+        if not self.masks:
+            return request
+        from presetd.runs.masking import as_sent
+
+        return await as_sent(self, request, masked)
 
     def shown_body(self, model: str, request: Request) -> dict[str, Any]:
         """What that model is sent, without secrets. Raises Refusal."""

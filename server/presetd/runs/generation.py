@@ -1,6 +1,6 @@
 """Every request to any model passes here: a round's, a judge's, a summary's and a fallback's."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from cachetools import LRUCache
 from msgspec.structs import replace
@@ -19,6 +19,9 @@ from presetd.loop.work import Generation
 from presetd.runs.agents import LiveAgent
 from presetd.runs.journal import Journal
 from presetd.sessions.packing import Unpacker
+
+if TYPE_CHECKING:
+    from presetd.runs.masking import MaskedRequest
 
 MAX_UNFORCED = 1024
 LONGEST_NAME = 100
@@ -43,11 +46,20 @@ class _Tries:
         self._journal, self._agent, self._live = journal, agent, live
         self._output: Literal["none", "held", "visible"] = "none"
         self._settings = ModelSettings()  # what was sent last
+        self._masked: MaskedRequest | None = None
 
     async def complete(self, request: Request) -> Generation:
+        if self._agent.masks:
+            from presetd.runs.masking import mask
+
+            self._masked = await mask(self._journal, self._agent, request)
+            request = self._masked.request
         unpacker = Unpacker(self._journal.log.store)
         outcome = await self._until_settled(await self._journal.retrying(lambda: unpacker.request(request)))
-        return Generation(request, outcome, self.model, self.tool_choice, self.held, self.error, self.cause)
+        garbled = self._masked.garbled if self._masked else ()
+        return Generation(
+            request, outcome, self.model, self.tool_choice, self.held, self.error, self.cause, garbled
+        )
 
     async def _until_settled(self, request: Request) -> Reply | GiveUp:
         retries = 0
@@ -103,6 +115,8 @@ class _Tries:
         name, forced = (entry.provider, entry.base_url, entry.model), request.tool_choice == "required"
         if not (forced and _unforced.get(name)):
             try:
+                if self._masked:
+                    return await self._masked.generate(provider, request, self._show)
                 return await provider.generate(request, self._show)
             except GenerationError as error:
                 run = self._journal.run

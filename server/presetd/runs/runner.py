@@ -87,6 +87,7 @@ class Runner:
             message = str(refusal)
             await self.lease.write(lambda turn: fail(turn, None, "internal_error", message))
             return False
+        self._agent.keep_values_whole()
         self._checks = ReplyChecker(self._agent, self._agents)
         return True
 

@@ -59,6 +59,7 @@ class Runs:
     async def chat(self, preset: Preset, ask: Ask, by: Key, resend: Resend | None = None) -> Feed:
         agent = await self.agents.of_preset(preset, ask.plain)
         await agent.load_handlers()
+        agent.keep_values_whole()
         command = ask.command(agent)
         if command and command.word in ("approve", "deny"):
             await agent.load()

@@ -3,6 +3,7 @@
 import json
 
 from presetd.config.redaction import Secrets
+from presetd.util.cutting import head
 
 MAX_CHARACTERS = 50_000
 MAX_BYTES = 16 * 1024 * 1024
@@ -13,8 +14,9 @@ def presentable(text: str, secrets: Secrets) -> str:
     """Secrets go first: a cut through one would leave its start unrecognised."""
     text = secrets.blank(text)
     if len(text) > MAX_CHARACTERS:
-        marker = f"[Cut: these are the first {MAX_CHARACTERS:,} of {len(text):,} characters.]"
-        text = f"{text[:MAX_CHARACTERS]}\n{marker}"
+        kept = head(text, MAX_CHARACTERS)
+        marker = f"[Cut: these are the first {len(kept):,} of {len(text):,} characters.]"
+        text = f"{kept}\n{marker}"
     return text.encode(errors="replace").decode()
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from presetd.util.cutting import head, tail
 from presetd.contracts.tool import CallContext, ToolResult
 from presetd.domain.messages import Seen
 from presetd.errors import ToolError
@@ -168,7 +169,8 @@ class Folder:
             elif query in _folded(file.text):
                 for number, line in enumerate(unicodedata.normalize("NFC", file.text).split("\n"), 1):
                     if (at := _folded(line).find(query)) >= 0:
-                        yield f"{name}:{number}: {line[max(at - 100, 0) : at + 200].strip()}"
+                        before = head(line, at + 200)
+                        yield f"{name}:{number}: {tail(before, len(before) - max(at - 100, 0)).strip()}"
 
 
 def _walk(start: Path) -> Iterator[Path]:

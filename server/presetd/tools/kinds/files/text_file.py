@@ -7,6 +7,7 @@ from hashlib import sha256
 from presetd.errors import ToolError
 from presetd.tools.results import MAX_CHARACTERS
 from presetd.util import charsets
+from presetd.util.cutting import head
 
 _PAGE = MAX_CHARACTERS - 120  # leaves room to say where the next page starts
 
@@ -38,8 +39,9 @@ class TextFile:
         if end := text.rfind("\n", start, start + _PAGE) + 1:
             following = line + text.count("\n", start, end)
             return start, end, f"[Cut: the file goes on. Read on with start_line {following}.]"
-        note = f"[Cut: the line goes on. Read on with start_line {line} and start_column {column + _PAGE}.]"
-        return start, start + _PAGE, note
+        size = len(head(text[start:], _PAGE))
+        note = f"[Cut: the line goes on. Read on with start_line {line} and start_column {column + size}.]"
+        return start, start + size, note
 
     def rewritten(self, content: str) -> tuple[bytes, str]:
         """The content with this file's line ends and encoding, and a remark if the encoding can't stay."""
