@@ -86,7 +86,7 @@ def test_placeholders_outlast_a_restart_and_the_view_shows_what_was_sent(site, p
         "Not [EMAIL_3] but [EMAIL_2]",
     ]
     for run, request in zip([first, second], provider.requests, strict=True):
-        assert ok(server.get(f"/admin/api/runs/{run['id']}/rounds/1/request"))["body"] == request
+        assert ok(server.get(f"/admin/api/runs/{run['id']}/requests/1"))["body"] == request
     assert server.chat("Who?", session="other")["text"] == "[EMAIL_2]"
 
 
@@ -189,7 +189,9 @@ def test_a_handlers_question_is_masked_and_what_it_replaces_is_never_stored(site
     server.chat(ANNA, session="s")
 
     assert [last(request) for request in provider.requests] == ["[EMAIL_1]", "True"]
-    assert not any(ANNA.encode() in file.read_bytes() for file in (site.root / "state").iterdir() if file.is_file())
+    assert not any(
+        ANNA.encode() in file.read_bytes() for file in (site.root / "state").iterdir() if file.is_file()
+    )
     assert server.chat(BEN, session="s")["text"] == "Fine."
 
 
@@ -257,8 +259,8 @@ def test_the_commands_know_it(site):
     }
     site.write("agent.test.yaml", [case])
 
-    explained = site.cli("explain", "presets/agent.yaml", "--format", "json", "--message", ANNA)
-    tested = site.cli("test", "presets")
+    explained = site.cli("explain", "agent", "--format", "json", "--message", ANNA)
+    tested = site.cli("test")
     site.preset(handlers=[{"type": "mask", "regions": ["Germany"], "patterns": ["("]}])
     checked = site.cli("check", "presets")
 

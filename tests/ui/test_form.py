@@ -165,3 +165,13 @@ def test_an_editor_gets_no_fields_for_an_inline_model(ui, site):
     page = ui.open(server, "presets/clerk", server.on_loop(server.services.keys.create("eve", "editor"))[1])
     expect(page.get_by_role("group", name="Model", exact=True)).to_contain_text("only an admin can change it")
     expect(page.get_by_label("Base URL")).to_have_count(0)
+
+
+def test_a_mask_is_set_up(ui, site):
+    page = opened(ui, site, "title: Clerk\n")
+    add(page, "handler", "Mask")
+    append(page, "word", "Project Falcon")
+    append(page, "region", "DE")
+    looks_right(ui)
+    handlers = [{"type": "mask", "words": ["Project Falcon"], "regions": ["DE"]}]
+    assert yaml.safe_load(saved(page, site))["handlers"] == handlers

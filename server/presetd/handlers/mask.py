@@ -17,7 +17,7 @@ Kind = Literal["email", "iban", "card", "phone"]
 class Mask(BaseHandler, tag="mask", kw_only=True, frozen=True):
     """Sends models placeholders in place of personal data. Callers and tools get the real values."""
 
-    detect: Annotated[tuple[Kind, ...], Meta(description="The kinds of value to find.")] = (
+    detect: Annotated[tuple[Kind, ...], Meta(description="What to find. Without it: all four kinds.")] = (
         "email",
         "iban",
         "card",

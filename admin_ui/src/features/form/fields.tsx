@@ -29,6 +29,7 @@ const LABELS = new Map(Object.entries({
   fixed: "Fixed arguments",
   include: "Included tools",
   requireTools: "Required tools",
+  detect: "Kinds",
   spec: "Document",
   topP: "Top P",
 }));

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from presetd.util.cutting import head, tail
 from presetd.contracts.tool import CallContext, ToolResult
 from presetd.domain.messages import Seen
 from presetd.errors import ToolError
 from presetd.tools.kinds.files.text_file import TextFile
 from presetd.tools.results import MAX_BYTES, MAX_CHARACTERS, SIZE_LIMIT, describe_binary
 from presetd.util.atomic import locked, replace_file
+from presetd.util.cutting import head, tail
 
 MAX_LISTED = 1_000
 MAX_MATCHES = 100
