@@ -54,6 +54,7 @@ def test_the_benchmark_in_short(language):
         "Auftrag;Telefon\n17372984;⟦phone 030 1234567⟧",
         '{"order_id": "0301234567", "phone": "⟦phone 1234567⟧"}',
         "⟦phone 030 1234567⟧ 12.03.2024 ⟦phone 0171 2345678⟧ 100 €",
+        "100 € ⟦phone 030 1234567⟧,12.50 EUR ⟦phone 0301234567⟧,12 € $12.50,⟦phone 030 1234567⟧",
         "⟦phone +33 1.23.45.67.89⟧ ⟦phone +4915123456787⟧ ⟦phone (+49) 30 1234567⟧",
     ],
 )
