@@ -1,6 +1,7 @@
 """The one place where bytes from outside become text."""
 
 import codecs
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -21,11 +22,7 @@ class Decoded(Struct, frozen=True):
 
 def decode(data: bytes, encoding: str | None = None) -> Decoded | None:
     """None for binary data. `encoding` is a result of `codec` or `declared`, and wins over detection."""
-    import chardet
-
-    found = (
-        encoding or chardet.detect(data, include_encodings=_CANDIDATES, max_bytes=len(data) + 1)["encoding"]
-    )
+    found = encoding or _detect(data)
     # chardet finds no encoding for text with many control characters, such as a log in colour.
     name = "utf-8" if found in (None, "ascii") else codecs.lookup(str(found)).name
     try:
@@ -36,6 +33,16 @@ def decode(data: bytes, encoding: str | None = None) -> Decoded | None:
         text = data.decode(name, "replace")
         damaged_at = len(error.object[: error.start].decode(name, "replace").removeprefix("\ufeff"))
     return None if "\0" in text else Decoded(text.removeprefix("\ufeff"), name, damaged_at)
+
+
+def _detect(data: bytes) -> str | None:
+    # chardet loads 35 MB of language models even for plain ASCII, which a server with clean files is spared.
+    with suppress(UnicodeDecodeError):
+        if "\0" not in data.decode():
+            return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
+    import chardet
+
+    return chardet.detect(data, include_encodings=_CANDIDATES, max_bytes=len(data) + 1)["encoding"]
 
 
 def intact(data: bytes, encoding: str | None = None) -> str | None:
