@@ -242,6 +242,21 @@ def test_held_text_reaches_the_caller_only_as_it_was_passed(site, provider, fini
     assert "Pin 4711" not in json.dumps([provider.requests[2], server.session("s")])
 
 
+@pytest.mark.parametrize(
+    "reply", [say("Faulty."), say("Faulty.", finish="length"), call("store", text="Faulty.")]
+)
+def test_a_reply_that_was_sent_back_is_not_shown_however_the_run_ends(site, provider, ledger, reply):
+    body = "holds_text = True\n" + hook("after_reply", "return Continue('Again.')")
+    entry = handler(site, body + hook("after_round", "return Stop('Enough.')"), controlsLoop=True)
+    server = site.serve(handlers=[entry], **clerk.spec(ledger))
+    provider.script(reply)
+
+    events = server.chat_events("Go", session="s")
+
+    assert events[-1].data["run"]["status"] == "incomplete"
+    assert "Faulty" not in json.dumps([[event.data for event in events], server.session("s")])
+
+
 def test_a_stop_beats_a_continue_and_keeps_back_the_text_and_the_calls(site, provider, ledger):
     again = handler(site, hook("after_reply", "return Continue('More.')"), controlsLoop=True)
     guard = handler(site, "holds_text = True\n" + hook("after_reply", "return Stop('Rude.')"), "Guard")

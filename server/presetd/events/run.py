@@ -203,6 +203,10 @@ class RunState:
     def verdicts_of(self, hook: e.Hook, subject: object) -> list[e.HookRan]:
         return list(self.verdicts.get((hook, str(subject)), {}).values())
 
+    def reply_sent_back(self) -> bool:
+        """An `after_reply` answered it with Continue, so text that was held stays held."""
+        return any(ran.verdict == "continue" for ran in self.verdicts_of("after_reply", self.rounds))
+
     def _show(self, event: e.Shown) -> None:
         self.shown, self.round_shown = event.end, True
         if event.channel == "text":

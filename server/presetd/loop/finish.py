@@ -42,6 +42,9 @@ def fail(turn: Turn, agent: Agent | None, reason: StopReason, message: str) -> N
 
 def end_on_reply(turn: Turn, stop: Stop | None, fits: bool = False) -> None:
     """A reply that was held back is shown only now. If it `fits` the output schema, it is the output too."""
+    if stop and turn.run.reply_sent_back():
+        end(turn, stop.reason, stop.note)
+        return
     text = unfenced(turn.run.reply.text) if fits else turn.run.reply.text
     output: Any = msgspec.json.decode(text) if fits else None
     if not turn.run.round_shown:

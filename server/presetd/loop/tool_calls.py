@@ -34,7 +34,7 @@ _NOBODY_TO_ASK = (
 def next_calls(turn: Turn, agent: Agent, checks: Checks) -> Work | None:
     """Start the reply's next call, or its next reads. With none, the run waits or the results are given."""
     run = turn.run
-    if agent.reviews_text and not run.round_shown:
+    if agent.reviews_text and not run.round_shown and not run.reply_sent_back():
         turn.show("text", run.reply.text)
     if work := release_results(turn, agent):
         return work
