@@ -100,6 +100,13 @@ class Conflict(Exception):
     """Another writer came first, so nothing was written."""
 
 
+class SealError(Refusal):
+    """This server has no key with which to seal or unseal a secret variable."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(503, "seal_key_unusable", message, headers={"x-should-retry": "false"})
+
+
 def no_such_run() -> Refusal:
     return Refusal(404, "run_not_found", "There is no such run.")
 

@@ -217,6 +217,24 @@ def test_a_missing_variable_is_asked_for_and_a_failed_run_is_retried(site, provi
     expect(page.get_by_role("heading", name="Try agent")).to_be_visible()
 
 
+def test_a_secret_variable_is_a_password_that_the_browser_does_not_keep(site, provider, ui):
+    server = site.serve(variables={"token": {"secret": True, "required": True}, "firm": "Acme"})
+    page = ui.open(server, "playground")
+    provider.script(say("Hello."))
+    button(page, "Variables").click()
+    field = page.get_by_role("dialog").get_by_label("token")
+    expect(field).to_have_attribute("type", "password")
+    field.fill("canary-1")
+    button(page, "Apply").click()
+    send(page, "Hi")
+
+    expect(page.locator(".markdown")).to_have_text("Hello.")
+    assert "canary" not in page.evaluate("JSON.stringify([{...localStorage}, {...sessionStorage}])")
+    page.reload()
+    button(page, "Variables").click()
+    expect(field).to_have_value("")
+
+
 @pytest.mark.parametrize(
     ("client", "program"), [("curl", "sh"), ("Python", sys.executable)], ids=["sh", "py"]
 )

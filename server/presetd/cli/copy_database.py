@@ -6,6 +6,7 @@ import click
 
 from presetd.cli._running import run
 from presetd.store import is_postgres
+from presetd.store.sealing import KEY_VARIABLE, key_file_of
 
 
 @click.command()
@@ -23,4 +24,9 @@ def command(file: str, url: str) -> None:
 
     counts = run(work())
     click.echo(", ".join(f"{name}: {counts[name]:,}" for name in ("sessions", "runs", "keys")))
+    if counts["sealed_variables"]:
+        click.echo(
+            f"Some runs hold secret variables. Keep their {KEY_VARIABLE} or, if it was not set, "
+            f"set it to the content of {key_file_of(Path(file))}."
+        )
     click.echo("Copied. Start the servers with that URL as --database.")

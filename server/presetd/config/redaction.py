@@ -1,11 +1,11 @@
-"""Which values of the environment are secrets, and how they are kept out of a text."""
+"""Which values of the environment are secrets, and how secrets are kept out of a text."""
 
 import os
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from html.entities import html5
 from typing import Any
 from urllib.parse import unquote
@@ -38,6 +38,14 @@ _LABEL = re.compile(r"([^\s:$]+): ")
 # A part of a connection string, a cookie or a JSON object.
 _PAIR = re.compile(r"""(?<![\w-])([\w-]+)(?:=|["']: *["'])(?:(?i:bearer|basic|token) )?([^\s;&"']+)""")
 _CONTROLS = {"\n": "n", "\r": "r", "\t": "t"}
+_SCHEME = re.compile(r"(?i)^(?:bearer|basic|token) +(\S+)$")
+
+
+class Withheld(str):
+    """Stands for a secret variable that has a value, wherever no call is being sent."""
+
+
+WITHHELD = Withheld(MARKER)
 
 
 class Secrets:
@@ -51,6 +59,19 @@ class Secrets:
         self._values = {value for value, _ in found}
         self._everywhere = {value for value, sure in found if sure and not _ORDINARY.fullmatch(value)}
 
+    @staticmethod
+    def of_values(values: Iterable[str]) -> "Secrets":
+        return Secrets(()).with_values(values)
+
+    def with_values(self, values: Iterable[str]) -> "Secrets":
+        """These and the values of some secret variables."""
+        added = {each for value in values for each in (value, *_SCHEME.findall(value))}
+        if not added:
+            return self
+        wider = Secrets(())
+        wider._values = self._values | {value for value in added if len(value) >= SHORTEST_SECRET}
+        return wider
+
     def for_results(self, own: Iterable[str]) -> "Secrets":
         """A key such as `1234`, or a value in doubt, is a secret only in its own connection's results."""
         narrowed = Secrets(own)
@@ -58,19 +79,19 @@ class Secrets:
         return narrowed
 
     @cached_property
-    def _forms(self) -> list[tuple[str, str]]:
-        """Each form with its longest run of letters and digits, which no escaping changes."""
+    def _forms(self) -> list[tuple[str, list[str]]]:
+        """Each form with its runs of letters and digits, which no escaping changes."""
         forms = {form for value in self._values for form in _encodings(value)}
         return [
-            (form, max(re.split(r"[^A-Za-z0-9]", form), key=len))
+            (form, re.findall(r"[A-Za-z0-9]+", form))
             for form in sorted(forms, key=lambda form: (-len(form), form))
         ]
 
     def blank(self, text: str) -> str:
         # The marker goes in last: a secret that is part of it would show by what it cuts out.
         pieces = [text]
-        for form, run in self._forms:
-            if run in text:
+        for form, runs in self._forms:
+            if _holds_in_order(text, runs):
                 pattern = re.compile("".join(map(_spellings, form)))
                 pieces = [piece for whole in pieces for piece in pattern.split(whole)]
         return MARKER.join(pieces)
@@ -84,6 +105,16 @@ class Secrets:
         if isinstance(value, list | tuple):
             return [self.blank_all(inner) for inner in value]
         return self.blank(value) if isinstance(value, str) else value
+
+
+def _holds_in_order(text: str, runs: list[str]) -> bool:
+    """Far cheaper than compiling the pattern of a long value."""
+    at = 0
+    for run in runs:
+        if (at := text.find(run, at)) < 0:
+            return False
+        at += len(run)
+    return True
 
 
 def _secrets_in(setting: str) -> Iterator[tuple[str, bool]]:
@@ -115,7 +146,7 @@ def _secrets_in(setting: str) -> Iterator[tuple[str, bool]]:
             any(map(_DATA.search, names)) or _ORDINARY.fullmatch(value) or _READABLE.fullmatch(value)
         ):
             yield value, False
-        yield from ((each, True) for each in re.findall(r"(?i)^(?:bearer|basic|token) +(\S+)$", value))
+        yield from ((each, True) for each in _SCHEME.findall(value))
         yield from ((each, True) for name, each in _PAIR.findall(value) if _CREDENTIAL.search(_words(name)))
 
 
@@ -157,6 +188,7 @@ def _encodings(value: str) -> Iterator[str]:
             yield b64encode(bytes(offset) + data, alphabet).decode()[first : (offset + len(data)) * 4 // 3]
 
 
+@lru_cache(1024)
 def _spellings(character: str) -> str:
     """A pattern for a character as it is, and as URLs, JSON and HTML escape it, also more than once."""
     if character.isascii() and character.isalnum():

@@ -24,6 +24,7 @@ class Reads(Struct, frozen=True):
     environment: bool = False  # ${NAME}
     secret: bool = False  # what ${NAME} resolves to is never shown
     variables: bool = False  # {{ name }}
+    secret_variables: bool = False  # it goes only into a call, so a secret variable may stand in it
 
 
 class Names(Struct, frozen=True):

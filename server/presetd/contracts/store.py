@@ -1,6 +1,7 @@
 """What the server needs of a database. Every method raises StoreError when the database fails."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Literal, Protocol
 
 from msgspec import Struct
@@ -76,6 +77,8 @@ class Commit(Struct, frozen=True):
     spent: Sequence[Spent] = ()  # added to what is there
     blobs: Sequence[Blob] = ()  # those that may be new, each after those that it refers to
     uses: Sequence[str] = ()  # the blobs that `events` names
+    sealed: Sequence[tuple[str, str, bytes]] = ()  # a run, a secret variable and its new, sealed value
+    unsealed: Sequence[str] = ()  # the runs whose sealed values are deleted
 
 
 class RunFilter(Struct, frozen=True, kw_only=True):
@@ -111,6 +114,8 @@ class Ticket(Struct, frozen=True):
 
 
 class Store(Protocol):
+    seal_key_file: Path | None  # where the key for secret variables is, if the environment has none
+
     @property
     def worker(self) -> str:
         """This process, as the runs that it drives name it. It changes when a lease is lost."""
@@ -127,6 +132,9 @@ class Store(Protocol):
 
     async def read(self, session_id: str, first: int = 1, last: int | None = None) -> list[bytes]:
         """The `events` of those commits, in order."""
+
+    async def read_sealed(self, run_id: str) -> dict[str, bytes]:
+        """A run's secret variables, by name."""
 
     async def known_blobs(self, ids: Sequence[str]) -> set[str]:
         """Those of them that are stored."""

@@ -19,6 +19,7 @@ class CallContext(Struct, frozen=True):
     run_id: str = ""
     fixed: Mapping[str, Any] = {}  # the arguments that the server has set; None for one that it only hides
     handler_context: Any = None  # for a handler's tool, its `presetd.api.Context`
+    secrets: Mapping[str, str] = {}  # the run's secret variables, which the toolbox adds to `variables`
     blank: Callable[[str], str] = str  # takes secrets out, for a tool that cuts its own text into parts
 
 

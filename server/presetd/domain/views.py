@@ -140,6 +140,7 @@ class DecisionBody(Struct, frozen=True, forbid_unknown_fields=True):
     result: Any = None  # what a call that `succeeded` or `failed` answered
     reason: str | None = None
     stream: bool | None = None
+    variables: dict[str, str] | None = None  # secret ones, which the run's owner may renew
 
 
 class Attached(Struct, frozen=True):

@@ -43,6 +43,7 @@ def overreach(before: Node, after: Node, shared_tools: Mapping[str, Node]) -> It
     yield from _handlers(before, after)
     yield from _tools(before, after, shared_tools)
     yield from _variables(before, after, shared_tools)
+    yield from _secret_variables(before, after, shared_tools)
 
 
 def _handlers(before: Node, after: Node) -> Iterator[tuple[Place, str]]:
@@ -87,14 +88,36 @@ def _variables(before: Node, after: Node, shared: Mapping[str, Node]) -> Iterato
             yield after.find("variables", name).place, message
 
 
+def _secret_variables(before: Node, after: Node, shared: Mapping[str, Node]) -> Iterator[tuple[Place, str]]:
+    """Apps go on sending the value, so it must stay secret, and go to no tool that didn't get it before."""
+    secret = _spec(before).secret_variables().keys()
+    for name in sorted(secret - _spec(after).secret_variables().keys()):
+        message = f"Only an admin may remove the secret variable {quoted(name)}, or turn `secret` off."
+        yield after.find("variables", name).place, message
+    listed = {tag_of(item, "use") for item in _written_items(before)}
+    for item in _written_items(after):
+        if (use := tag_of(item, "use") or "") in shared and use not in listed:
+            for name in sorted(secret & _read_by([shared[use]])):
+                yield (
+                    item.at,
+                    f"Only an admin may add {quoted(use)}: it gets the secret variable {quoted(name)}.",
+                )
+
+
 def _read_by(items: Iterable[Node]) -> set[str]:
     """The variables in an address, a header or `fixed`, and in any other setting but a prompt."""
     return variables_in([_without_prompts(item).data() for item in items])
 
 
 def _defaults(root: Node) -> dict[str, str | None]:
+    spec = _spec(root)
+    return spec.defaults() | {name: None if must else "" for name, must in spec.secret_variables().items()}
+
+
+def _spec(root: Node) -> PresetSpec:
+    """Only its variables."""
     spec, _ = decode(PresetSpec, Node({"variables": root.get("variables") or Node(None)}), Problems(""))
-    return spec.defaults() if spec else {}
+    return spec or PresetSpec()
 
 
 def _tools(before: Node, after: Node, shared: Mapping[str, Node]) -> Iterator[tuple[Place, str]]:

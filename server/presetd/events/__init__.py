@@ -48,6 +48,7 @@ class RunStarted(_Event, frozen=True, kw_only=True):
     payer: Payer | None = None
     user: str | None = None
     variables: dict[str, str] = {}  # the values that the session has been given so far
+    secrets: tuple[str, ...] = ()  # the secret variables that it was given; the values are in no event
     state: State = field(default_factory=State)
     stream: bool = False
     instructions: str = ""  # the caller's system messages
@@ -58,6 +59,10 @@ class RunStarted(_Event, frozen=True, kw_only=True):
     draft: bool = False  # its revision is text that was never saved
     retries: str | None = None  # the failed run that this one takes up
     blobs: tuple[str, ...] = ()  # only as stored: for `instructions` and each variable, its blob or ""
+
+
+class SecretsRenewed(_Event, frozen=True):
+    names: tuple[str, ...]
 
 
 class MessageAdded(_Event, frozen=True):
@@ -340,6 +345,7 @@ Event = (
     | CallReturned
     | CallFinished
     | Decided
+    | SecretsRenewed
     | ResultsGiven
     | WentOn
     | Noted

@@ -44,6 +44,7 @@ class RunState:
         self.id = run_id
         self.created_at = at
         self.started = started
+        self.secrets = started.secrets  # a name stands in it once for each time that it was given
         self.message: str | None = None  # the caller's last; a command or a retry has none
         self.preloaded: e.Preloaded | None = None
         self.state = started.state
@@ -108,6 +109,8 @@ class RunState:
                 self.overflow, self.shortened = None, False
             case e.MessageAdded(UserMessage(text)):
                 self.message = text
+            case e.SecretsRenewed():
+                self.secrets += event.names
             case e.Preloaded():
                 self.preloaded = event
             case e.SideEffectSeen():

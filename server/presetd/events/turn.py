@@ -18,6 +18,7 @@ class Change:
     def __init__(self, session: SessionState) -> None:
         self.session = session
         self.entries: list[e.Entry] = []
+        self.sealed: list[tuple[str, str, bytes]] = []  # a run, a secret variable and its sealed value
         self.at = time.time()
 
     def emit(self, run_id: str, event: e.Event) -> None:

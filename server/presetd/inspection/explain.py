@@ -168,7 +168,7 @@ def _refusals(agent: LiveAgent, turn: Turn, question: Question) -> Iterator[str]
 
 
 def _placeholders(preset: Preset) -> dict[str, str]:
-    return {name: f"{{{{ {name} }}}}" for name, default in preset.variables.items() if default is None}
+    return {name: f"{{{{ {name} }}}}" for name in preset.required_variables}
 
 
 async def _weights(

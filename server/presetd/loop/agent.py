@@ -5,6 +5,7 @@ from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from presetd.config.redaction import WITHHELD
 from presetd.config.substitution import fill
 from presetd.domain.messages import Request
 from presetd.events.run import RunState
@@ -72,8 +73,10 @@ class Agent:
         return False if name in self.handler_tools else None
 
     def variables(self, run: RunState) -> dict[str, str]:
+        """A secret one only shows whether it has a value. The runner puts that in as it sends a call."""
         given = run.started.variables
         declared = {name: given.get(name, default or "") for name, default in self.preset.variables.items()}
+        declared |= {name: WITHHELD if name in run.secrets else "" for name in self.preset.secret_variables}
         return declared | {"user": run.started.user or "", "date": str(date.fromtimestamp(run.created_at))}
 
     def request(self, turn: Turn) -> Request:

@@ -77,7 +77,7 @@ def refuse_unfit(session: SessionState, agent: Agent, ask: Ask, command: Command
     if session.active and not command:
         raise _busy(session.active, hint_if_not_alone(ask.messages[-1].text))
     if not command and not ask.plain:
-        _refuse_missing(agent.preset, session.variables | ask.variables)
+        _refuse_missing(agent.preset, *_kept(agent.preset, session.variables, ask.variables))
 
 
 def _refuse_unmaskable(messages: list[Message]) -> None:
@@ -132,12 +132,14 @@ def open_run(
 
 
 def run_started(session: SessionState, agent: Agent, ask: Ask, by: Key, worker: str) -> e.RunStarted:
+    variables, secrets = _kept(agent.preset, session.variables, ask.variables)
     return e.RunStarted(
         revision=agent.preset.revision,
         worker=worker,
         payer=e.Payer(by.id, by.daily_tokens),
         user=ask.user,
-        variables=session.variables | ask.variables,
+        variables=variables,
+        secrets=() if ask.plain else secrets,
         state=session.state,
         stream=ask.stream,
         instructions=ask.instructions,
@@ -149,6 +151,13 @@ def run_started(session: SessionState, agent: Agent, ask: Ask, by: Key, worker: 
     )
 
 
+def _kept(
+    preset: Preset, earlier: dict[str, str], given: dict[str, str]
+) -> tuple[dict[str, str], tuple[str, ...]]:
+    """What the log holds of a run's variables: the values, but of the secret ones only the names."""
+    return preset.without_secrets(earlier | given), tuple(preset.secrets_among(given))
+
+
 def retry_run(
     change: Change,
     agent: Agent,
@@ -156,7 +165,7 @@ def retry_run(
     stream: bool,
     by: Key,
     worker: str,
-    changes: RetryChanges | None = None,
+    changes: RetryChanges,
 ) -> str:
     session = change.session
     failed = session.runs[run_id]
@@ -171,8 +180,13 @@ def retry_run(
         raise Refusal(409, "message_not_stored", why)
     if not session.is_latest(run_id):
         raise Refusal(409, "not_latest", "Only a session's latest run can be retried, and only once.")
+    _refuse_undeclared(agent.preset, changes.variables)
+    variables, secrets = _kept(agent.preset, failed.started.variables, changes.variables)
     started = replace(
         failed.started,
+        variables=variables,
+        secrets=() if failed.started.plain else secrets,
+        draft=changes.draft,
         revision=agent.preset.revision,
         worker=worker,
         payer=e.Payer(by.id, by.daily_tokens),
@@ -182,9 +196,6 @@ def retry_run(
         retries=run_id,
         on_end=bool(agent.hooks["on_end"]),
     )
-    if changes:
-        _refuse_undeclared(agent.preset, changes.variables)
-        started = replace(started, draft=changes.draft, variables=started.variables | changes.variables)
     turn = _start(change, started)
     keep_count(turn, run_id)
     # A provider would take a history that ends in an answer as the start of its own.
@@ -201,7 +212,7 @@ def _start(change: Change, started: e.RunStarted) -> Turn:
 
 def _set_to_work(turn: Turn, agent: Agent) -> str:
     if not turn.run.started.plain:
-        _refuse_missing(agent.preset, turn.run.started.variables)
+        _refuse_missing(agent.preset, turn.run.started.variables, turn.run.secrets)
     if not agent.preloads:  # the search needs the loaded tools, so the runner starts that round
         start_round(turn, agent)
     return turn.run.id
@@ -258,13 +269,14 @@ def _refuse_other_user(user: str | None, named: str | None) -> None:
 
 def _refuse_undeclared(preset: Preset, variables: dict[str, str]) -> None:
     for name in variables:
-        if name not in preset.variables:
-            message = f"This preset has no variable {quoted(name)}.{suggestion(name, preset.variables)}"
+        if name not in preset.variable_names:
+            message = f"This preset has no variable {quoted(name)}.{suggestion(name, preset.variable_names)}"
             raise Refusal(400, "unknown_variable", printable(message), param="variables")
 
 
-def _refuse_missing(preset: Preset, variables: dict[str, str]) -> None:
-    required = (name for name, default in preset.variables.items() if default is None)
-    if missing := [name for name in required if name not in variables]:
+def _refuse_missing(preset: Preset, variables: dict[str, str], secrets: tuple[str, ...]) -> None:
+    if missing := [name for name in preset.required_variables if name not in (*variables, *secrets)]:
         message = f"This preset needs a value in `variables` for {', '.join(map(quoted, missing))}."
+        if not preset.secret_variables.keys().isdisjoint(missing):
+            message += " A secret variable must come with each message and each retry."
         raise Refusal(400, "missing_variable", message, param="variables")

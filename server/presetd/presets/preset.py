@@ -1,8 +1,8 @@
 """A preset that has passed the checker, with every name looked up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
@@ -11,6 +11,8 @@ from presetd.contracts.handler import HandlerEntry
 from presetd.presets.spec import PresetSpec
 from presetd.providers.entry import ModelEntry
 from presetd.tools.source import ToolSource
+
+T = TypeVar("T")
 
 
 class Sources(Struct):
@@ -35,7 +37,8 @@ class Preset(Struct, frozen=True, kw_only=True):
     model: str  # the one of `models` that it starts on
     handlers: tuple[HandlerEntry, ...]
     tools: tuple[ToolSource, ...]
-    variables: dict[str, str | None]  # each declared one with its default, or None where it is required
+    variables: dict[str, str | None]  # each that isn't secret, with its default, or None where it is required
+    secret_variables: dict[str, bool] = {}  # each with whether it is required
     lazy: bool
     other_models: dict[str, ModelEntry] = {}  # the rest of _models.yaml, which a Python handler may ask
     policy: tuple[HandlerEntry, ...] = ()  # the last of `handlers`, which come from _policy.yaml
@@ -50,6 +53,22 @@ class Preset(Struct, frozen=True, kw_only=True):
         return all(source.entry.known_in_advance for source in self.tools) and all(
             handler.names_its_tools for handler in self.handlers
         )
+
+    @property
+    def variable_names(self) -> list[str]:
+        return [*self.variables, *self.secret_variables]
+
+    @property
+    def required_variables(self) -> list[str]:
+        plain = [name for name, default in self.variables.items() if default is None]
+        return plain + [name for name, required in self.secret_variables.items() if required]
+
+    def secrets_among(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """A blank value counts as none."""
+        return {name: value for name in self.secret_variables if (value := variables.get(name, "").strip())}
+
+    def without_secrets(self, variables: Mapping[str, T]) -> dict[str, T]:
+        return {name: value for name, value in variables.items() if name not in self.secret_variables}
 
     def keeping(self, wanted: Callable[[HandlerEntry], bool]) -> "Preset":
         """Itself, with only some of its handlers."""

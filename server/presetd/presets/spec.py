@@ -27,6 +27,10 @@ class Variable(Settings, kw_only=True, frozen=True):
     """A variable that has no default."""
 
     required: Annotated[bool, Meta(description="Refuse a session that doesn't give it.")] = False
+    secret: Annotated[
+        bool,
+        Meta(description="Only for tools' URLs, headers and `fixed`. Given with each message, never shown."),
+    ] = False
 
 
 class PresetSpec(Settings, kw_only=True, frozen=True):
@@ -46,7 +50,7 @@ class PresetSpec(Settings, kw_only=True, frozen=True):
     ] = ""
     variables: Annotated[
         dict[str, str | Variable | None],
-        Meta(description="Values that a request may give: each a default, or {required: true}."),
+        Meta(description="Values that a request may give: a default, {required: true} or {secret: true}."),
     ] = {}
     model_settings: ModelSettings = ModelSettings()
     output_schema: Annotated[
@@ -60,11 +64,16 @@ class PresetSpec(Settings, kw_only=True, frozen=True):
     limits: Limits = Limits()
 
     def defaults(self) -> dict[str, str | None]:
-        """Each variable's default, or None where it is required."""
+        """Each variable's default, or None where it is required. The secret ones are left out."""
         return {
             name: (None if value.required else "") if isinstance(value, Variable) else value or ""
             for name, value in self.variables.items()
+            if not (isinstance(value, Variable) and value.secret)
         }
+
+    def secret_variables(self) -> dict[str, bool]:
+        """Each with whether it is required."""
+        return {n: v.required for n, v in self.variables.items() if isinstance(v, Variable) and v.secret}
 
     def findings(self) -> Iterator[Finding]:
         for finding in schema_findings(self.output_schema, of_tool=False):

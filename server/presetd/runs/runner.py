@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from presetd.contracts.handler import Consult
 from presetd.domain.messages import Reply, Request
-from presetd.errors import Refusal, StoreError, ToolError, UnknownOutcome, UnsetVariable
+from presetd.errors import Refusal, SealError, StoreError, ToolError, UnknownOutcome, UnsetVariable
 from presetd.events.turn import Turn
 from presetd.loop import work as w
 from presetd.loop.finish import fail
@@ -22,6 +22,7 @@ from presetd.runs.generation import generate
 from presetd.runs.hooks import HandlerCalls, operation_id
 from presetd.runs.lease import Lease, Superseded
 from presetd.sessions.quota import over_quota
+from presetd.store.sealing import unseal
 from presetd.util.validation import without_blocking
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ class Runner:
         self.calling = False
         self._agents = agents
         self._returned: list[w.Called] = []  # the last calls whose outcome is known
+        self._secrets: dict[str, str] = {}
+        self._unsealed: tuple[str, ...] = ()  # the run's `secrets` when those were read
 
     async def _loop(self) -> None:
         """Each result is committed together with the next decision, so work is on disk before it starts."""
@@ -98,7 +101,7 @@ class Runner:
                 await self._loop()
         except TimeoutError:
             return w.TimedOut(self._returned)
-        except UnsetVariable as error:
+        except (UnsetVariable, SealError) as error:
             return w.Failed("misconfigured", str(error))
         except (Superseded, StoreError):
             raise
@@ -113,6 +116,7 @@ class Runner:
     async def _prepare(self) -> w.Ready | w.Failed:
         agent = self._agent
         await agent.load()
+        await self._unseal()
         run = self.lease.run
         size = sum(map(len, agent.variables(run).values()))
         obstacle = await without_blocking(lambda: agent.obstacle(run), size)
@@ -121,6 +125,13 @@ class Runner:
         if agent.handler_error:
             return w.Failed("handler_error", agent.handler_error)
         return w.Failed("misconfigured", obstacle) if obstacle else w.Ready()
+
+    async def _unseal(self) -> None:
+        """Reads the secret variables at the start, and again once one has been renewed."""
+        if (names := self.lease.run.secrets) != self._unsealed:
+            store, wanted = self.lease.log.store, self._agent.preset.secret_variables.keys() & names
+            self._secrets = await self.lease.retrying(lambda: unseal(store, self.lease.run_id, wanted))
+            self._unsealed = names
 
     async def _over_quota(self) -> w.Failed | None:
         over = await self.lease.retrying(
@@ -171,6 +182,9 @@ class Runner:
             await self.lease.pause(back_off(attempt.repeats - 1))
             if self._checks.present(self.lease.run) is not attempt.allowed_by:
                 return w.NotSent(attempt.call)
+        await self._unseal()
+        if self._secrets:
+            attempt = replace(attempt, context=replace(attempt.context, secrets=self._secrets))
         await self.lease.confirm()
         called = await (self._call_handler(attempt) if attempt.tool.tool.handler else self._send(attempt))
         if not isinstance(called.outcome, UnknownOutcome | UnsetVariable):

@@ -12,6 +12,7 @@ from presetd.contracts.store import Key, Receipt, RunRow, SessionRow, Store
 from presetd.domain.views import DecisionBody, Run, Transcript
 from presetd.errors import Conflict, Refusal, StoreError, no_such_run
 from presetd.events import Payer, RunStarted
+from presetd.events.run import RunState
 from presetd.events.turn import Change, Turn
 from presetd.loop.commands import BUILT_IN, Command
 from presetd.loop.context import Effect, apply_effects
@@ -25,6 +26,7 @@ from presetd.runs.decision_hooks import has_text_to_screen, screen_decision
 from presetd.runs.http_client import open_http
 from presetd.runs.observer import Observer
 from presetd.runs.screening import Screening, needs_screening
+from presetd.runs.secret_variables import Given, refuse_unless_renewable, without_values
 from presetd.runs.supervisor import Supervisor
 from presetd.runs.waiting import with_present_needs
 from presetd.sessions.feed import Feed
@@ -33,6 +35,7 @@ from presetd.sessions.quota import over_quota
 from presetd.sessions.resends import KeyedResend, Resend
 from presetd.sessions.transcript import entries_of, fold, transcript
 from presetd.store import open_store
+from presetd.store.sealing import unseal
 from presetd.tools.kinds import mcp
 from presetd.tools.kinds.mcp.pool import tended
 from presetd.tools.source import ToolSource
@@ -60,18 +63,26 @@ class Runs:
         agent = await self.agents.of_preset(preset, ask.plain)
         await agent.load_handlers()
         agent.keep_values_whole()
+        given = await Given.of(self.store, preset, ask.variables, keep=not ask.plain)
+        ask = await given.taken_out_of(ask)
         command = ask.command(agent)
         if command and command.word in ("approve", "deny"):
             await agent.load()
         place = ask.session or (isinstance(resend, KeyedResend) and resend.receipt().key)
         if not (place and needs_screening(agent, ask, command)):
-            return await self._join_or_open(agent, ask, command, by, resend)
+            return await self._join_or_open(agent, ask, command, by, resend, given)
         # One at a time, so that a hook finds the state that the last one left, and a resend runs none again.
         async with self._screening.setdefault((ask.owner, preset.id, place), asyncio.Lock()):
-            return await self._join_or_open(agent, ask, command, by, resend)
+            return await self._join_or_open(agent, ask, command, by, resend, given)
 
     async def _join_or_open(
-        self, agent: LiveAgent, ask: Ask, command: Command | None, by: Key, resend: Resend | None
+        self,
+        agent: LiveAgent,
+        ask: Ask,
+        command: Command | None,
+        by: Key,
+        resend: Resend | None,
+        given: Given,
     ) -> Feed:
         approves = command is not None and command.word == "approve"
         for _ in range(MAX_RACES):
@@ -84,7 +95,7 @@ class Runs:
                 )
                 raise Refusal(409, "already_decided", message)
             try:
-                return await self._open(agent, ask, command, by, resend)
+                return await self._open(agent, ask, command, by, resend, given)
             except Conflict:
                 continue  # another request has just made the session, or used the receipt
             except Refusal as refusal:
@@ -96,7 +107,13 @@ class Runs:
         raise StoreError("The session keeps changing under this request.")
 
     async def _open(
-        self, agent: LiveAgent, ask: Ask, command: Command | None, by: Key, resend: Resend | None
+        self,
+        agent: LiveAgent,
+        ask: Ask,
+        command: Command | None,
+        by: Key,
+        resend: Resend | None,
+        given: Given,
     ) -> Feed:
         self._refuse_if_stopping()
         await self.store.put_revision(agent.preset.revision, agent.preset.sources)
@@ -124,9 +141,16 @@ class Runs:
         def step(change: Change) -> str:
             return open_run(change, agent, ask, by, self.store.worker, screened)
 
-        return await self._answer(log, step, by, resend.receipt() if resend else None)
+        return await self._answer(log, given.sealed_by(step), by, resend.receipt() if resend else None)
 
-    async def retry(self, row: RunRow, stream: bool, by: Key, changes: RetryChanges | None = None) -> Feed:
+    async def retry(
+        self,
+        row: RunRow,
+        stream: bool,
+        by: Key,
+        changes: RetryChanges | None = None,
+        secrets: dict[str, str] | None = None,
+    ) -> Feed:
         """The new run is on the preset's present revision: fixing the file is often why it is retried."""
         self._refuse_if_stopping()
         log = await self._log_of(row)
@@ -137,10 +161,16 @@ class Runs:
             agent = await self._agent_now(row.session.preset, started)
         await agent.load_handlers()
         await self.store.put_revision(agent.preset.revision, agent.preset.sources)
+        if not changes:
+            refuse_unless_renewable(row, agent.preset, secrets or {}, by)
+            changes = RetryChanges(agent.preset, started.draft, secrets or {})
+        given = await Given.of(self.store, agent.preset, changes.variables, keep=not started.plain)
+
+        def step(change: Change) -> str:
+            return retry_run(change, agent, row.id, stream, by, self.store.worker, changes)
+
         with _erased():
-            return await self._answer(
-                log, lambda c: retry_run(c, agent, row.id, stream, by, self.store.worker, changes), by
-            )
+            return await self._answer(log, given.sealed_by(step), by)
 
     async def decide(self, row: RunRow, body: DecisionBody, by: Key, seen: int | None = None) -> Feed:
         """`seen` is how many decisions the call had when the person read it. It may be waiting again."""
@@ -149,6 +179,7 @@ class Runs:
         run = log.state.runs[row.id]
         agent = await self._loaded_if_served(row.session.preset, run.started)
         approval_now = agent.approval_of if agent else lambda name: None
+        given, body = await self._secrets_of(row, run, body, by)
         effects: list[Effect] = []
         if agent and has_text_to_screen(agent, body):
             open_call(run, body, by)  # no hook runs for a decision that is refused in any case
@@ -163,7 +194,7 @@ class Runs:
             return row.id
 
         with _erased():
-            return await self._answer(log, step)
+            return await self._answer(log, given.sealed_by(step))
 
     async def cancel(self, row: RunRow, by: Key) -> Run:
         """A run that has already ended stays as it is."""
@@ -252,6 +283,19 @@ class Runs:
             draft = (await self.agents.of_run(preset_id, started)).preset
             return await self.agents.of_preset(self.agents.under_policy(draft), started.plain)
         return await self.agents.of_preset(self.catalogue.get(preset_id), started.plain)
+
+    async def _secrets_of(
+        self, row: RunRow, run: RunState, body: DecisionBody, by: Key
+    ) -> tuple[Given, DecisionBody]:
+        """What a decision renews, and the decision without any of the run's secret values."""
+        given = Given({}, None)
+        if body.variables:
+            own = (await self.agents.of_run(row.session.preset, run.started)).preset
+            refuse_unless_renewable(row, own, body.variables, by)
+            given = await Given.of(self.store, own, body.variables)
+        # If this server can't unseal the rest, the call goes on waiting and the run is not lost.
+        kept = await unseal(self.store, row.id, set() if run.ended else {*run.secrets} - given.values.keys())
+        return given, await without_values(body, [*kept.values(), *given.values.values()])
 
     async def _loaded_if_served(self, preset_id: str, started: RunStarted) -> LiveAgent | None:
         try:

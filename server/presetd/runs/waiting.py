@@ -66,6 +66,7 @@ async def refuse_if_edited(
         raise Refusal(409, "tool_removed", f"The preset no longer has {name}, so it can't be run.")
     source, given = _source(own, old), own.variables(run)
     read = source.entry.needed_variables() | variables_in(old.fixed)
+    variables = own.preset.without_secrets(variables)  # a decision may renew those
     changed = sorted(each for each in read if variables.get(each, given.get(each)) != given.get(each))
     if changed or source != _source(present, new):
         what = f"The variable `{changed[0]}`" if changed else f"The tool {name}"

@@ -113,6 +113,8 @@ class SessionLog:
             rows, worker, spent = self._rows(change), self.store.worker, spent_in(change, self.row.preset)
             session = replace(self.row, user=self.state.user)
             commit, size = await packed(self.store, session, self._seq + 1, change.entries)
+            ended = [row.id for row in rows if row.last_seq and self.state.runs[row.id].secrets]
+            commit = replace(commit, sealed=change.sealed, unsealed=ended)
             await self.store.append(replace(commit, runs=rows, receipt=receipt, worker=worker, spent=spent))
         except BaseException:
             if change.entries:

@@ -4,6 +4,7 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -39,6 +40,8 @@ _PUT_RUN = """insert into runs (id, session_id, owner, preset,
     end_user, status, created_at, first_seq, last_seq, worker, undecided, revision)
     values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) on conflict (id) do update set status = excluded.status,
     last_seq = excluded.last_seq, worker = excluded.worker, undecided = excluded.undecided"""
+_PUT_SEALED = """insert into sealed_variables values (?, ?, ?)
+    on conflict (run_id, name) do update set sealed = excluded.sealed"""
 _REPLACE_RECEIPT = """ on conflict (key) do update
     set fingerprint = excluded.fingerprint, run_id = excluded.run_id, created_at = excluded.created_at"""
 _ADD_USAGE = """insert into usage values (?, ?, ?, ?, ?, ?, ?) on conflict (key, hour, preset)
@@ -87,6 +90,8 @@ def statements_of(commit: Commit) -> list[Statement]:
     for run in commit.runs:
         fields = (*astuple(run)[2:8], int(run.undecided), run.revision)
         statements.append((_PUT_RUN, (run.id, session.id, session.owner, session.preset, *fields)))
+    statements += [(_PUT_SEALED, sealed) for sealed in commit.sealed]
+    statements += [("delete from sealed_variables where run_id = ?", (run,)) for run in commit.unsealed]
     if receipt := commit.receipt:
         sql = "insert into receipts values (?, ?, ?, ?)" + (_REPLACE_RECEIPT if receipt.replaces else "")
         statements.append((sql, astuple(receipt)[:4]))
@@ -96,6 +101,7 @@ def statements_of(commit: Commit) -> list[Statement]:
 class SqlStore(ABC):
     """A database adds its way to read and to write, and its way to tell which servers live."""
 
+    seal_key_file: Path | None = None
     _NO_INDEX = ""  # in front of a column, keeps a planner that has no statistics from its index
     _SWEEP_LOCK: Sequence[Statement] = ()  # two sweeps at once would each leave a shared blob to the other
 
@@ -125,6 +131,10 @@ class SqlStore(ABC):
     async def read(self, session_id: str, first: int = 1, last: int | None = None) -> list[bytes]:
         sql = "select events from commits where session_id = ? and seq between ? and ? order by seq"
         return [row[0] for row in await self._select(sql, session_id, first, last or 2**62)]
+
+    async def read_sealed(self, run_id: str) -> dict[str, bytes]:
+        rows = await self._select("select name, sealed from sealed_variables where run_id = ?", run_id)
+        return {row[0]: row[1] for row in rows}
 
     async def known_blobs(self, ids: Sequence[str]) -> set[str]:
         known: set[str] = set()

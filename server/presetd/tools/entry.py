@@ -70,7 +70,7 @@ class Policy(Settings, frozen=True, kw_only=True):
     fixed: Annotated[
         dict[str, Any],
         Meta(description="Arguments that the server sets and the model never sees. Text takes {{ name }}."),
-        Reads(variables=True),
+        Reads(variables=True, secret_variables=True),
         form_field("arguments"),
     ] = {}
     examples: Annotated[
@@ -97,6 +97,7 @@ class ToolEntry(Policy, frozen=True, kw_only=True):
 
     editors: Annotated[bool, Meta(description="In _tools.yaml: editors may add it to their presets.")] = False
 
+    takes_secret_variables: ClassVar[bool] = True
     keeps_secrets: ClassVar[bool] = False  # it makes sure itself that no write replaces a secret
     server_arguments: ClassVar[tuple[str, ...]] = ()  # set by the server, so a model's own are dropped
     takes_any_argument: ClassVar[bool] = False  # a `fixed` name that its schema lacks is sent too

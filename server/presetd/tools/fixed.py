@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from presetd.config.redaction import WITHHELD
 from presetd.config.settings import Finding
 from presetd.config.substitution import ENVIRONMENT, VARIABLE, fill, variables_in
 from presetd.contracts.tool import Tool
@@ -54,6 +55,8 @@ class Fixed:
 
     def value(self, name: str, variables: Mapping[str, str]) -> Any:
         value = _filled(self._values[name], variables)
+        if any(variables.get(each) is WITHHELD for each in variables_in(self._values[name])):
+            return value  # it is checked when the call is sent
         faults = _faults(self._parameters, name, value)
         if faults and isinstance(value, str):
             # A variable is always text, and the parameter may be a number or a boolean.

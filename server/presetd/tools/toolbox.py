@@ -245,7 +245,10 @@ class Toolbox:
 
     async def run(self, tool: LoadedTool, arguments: dict[str, Any], context: CallContext) -> ToolResult:
         """One attempt. Raises ToolError, UnknownOutcome or UnsetVariable."""
-        secrets, in_results = self._secrets, tool.secrets
+        secrets = self._secrets.with_values(context.secrets.values())
+        in_results = tool.secrets.with_values(context.secrets.values())
+        if context.secrets:
+            context = replace(context, variables={**context.variables, **context.secrets})
         if tool.name == REGISTRY:
             arguments = arguments | {ACTIVE_TOOLS: list(context.active_tools)}
             # Not redacted: the registry only lists tools, and a redacted name couldn't be activated.

@@ -282,6 +282,17 @@ def test_without_its_replies_a_case_sends_the_model_what_the_chat_did(serve, pro
     assert provider.requests[3:] == provider.requests[:3]
 
 
+def test_a_secret_variable_is_saved_as_a_stand_in(serve, provider):
+    tool = {"type": "http", "name": "pay", "url": "http://127.0.0.1:1/{{ token }}", "approval": True}
+    spec = {"variables": {"token": {"secret": True}}, "tools": [tool]}
+    server = serve(spec)
+    provider.script(call("pay"), say("So."), call("pay"), say("No."))
+    ok(server.decide(server.chat("Pay.", session="s", variables={"token": "canary-1"}), "approve"))
+    assert "needs a value" in server.chat("Again.", session="s")["tool_calls"][0]["result"]
+    source = replays(server, spec)
+    assert ("canary" in source, "token: not-the-real-value" in source) == (False, True)
+
+
 def test_what_cannot_be_saved_is_named_and_the_rest_is_kept(site, serve, provider):
     server = serve(spec := preset())
     refused(server.post(f"{CASES}/record/check", json={"session": "s"}), 409, "nothing_to_save")

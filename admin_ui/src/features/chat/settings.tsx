@@ -11,7 +11,7 @@ export interface Preset {
   description: string;
   lazy: boolean;
   commands: Record<string, string[]>;
-  variables: Record<string, string | { required: true }>;
+  variables: Record<string, string | { required?: true; secret?: true }>;
 }
 
 /** What this browser keeps of a preset's chat, for each key name. */
@@ -19,6 +19,8 @@ export interface Settings {
   session: string;
   user: string;
   variables: Record<string, string>;
+  /** The secret variables, which last only as long as the page. */
+  secrets?: Record<string, string>;
 }
 
 export function newSession(): string {
@@ -27,7 +29,10 @@ export function newSession(): string {
 
 export function useSettings(presetId: string): [Settings, (settings: Settings) => void] {
   const name = `presetd.playground.${presetId} ${useSession().name}`;
-  const store = (settings: Settings) => (browserStore.set(name, JSON.stringify(settings)), settings);
+  const store = (settings: Settings) => {
+    browserStore.set(name, JSON.stringify({ ...settings, secrets: undefined }));
+    return settings;
+  };
   const [settings, setSettings] = useState<Settings>(() =>
     JSON.parse(browserStore.get(name) ?? "null") ??
       store({ session: newSession(), user: "", variables: {} })
@@ -35,9 +40,15 @@ export function useSettings(presetId: string): [Settings, (settings: Settings) =
   return [settings, (changed) => setSettings(store(changed))];
 }
 
+function isSecret(declared: Preset["variables"][string] | undefined): boolean {
+  return typeof declared === "object" && declared.secret === true;
+}
+
 /** A session keeps a value until it gets another, so an emptied field sends the default. */
-export function variablesFor(preset: Preset, { variables }: Settings): Record<string, string> {
-  const values = Object.entries(preset.variables).map(([name, usual]) => [name, variables[name] || usual]);
+export function variablesFor(preset: Preset, { variables, secrets }: Settings): Record<string, string> {
+  const values = Object.entries(preset.variables).map((
+    [name, usual],
+  ) => [name, (isSecret(usual) ? secrets?.[name] : variables[name]) || usual]);
   return Object.fromEntries(values.filter(([, value]) => typeof value === "string"));
 }
 
@@ -50,8 +61,16 @@ interface Props {
 
 export function VariablesDialog({ preset, settings, onChange, onClose }: Props) {
   const [variables, setVariables] = useState(settings.variables), [user, setUser] = useState(settings.user);
+  const [secrets, setSecrets] = useState(settings.secrets ?? {});
   const apply = () => {
-    onChange({ variables, user, session: user === settings.user ? settings.session : newSession() });
+    // A value that was typed before its variable became secret leaves the browser's storage.
+    const plain = Object.entries(variables).filter(([name]) => !isSecret(preset.variables[name]));
+    onChange({
+      variables: Object.fromEntries(plain),
+      secrets,
+      user,
+      session: user === settings.user ? settings.session : newSession(),
+    });
     onClose();
   };
   const actions = (
@@ -62,17 +81,27 @@ export function VariablesDialog({ preset, settings, onChange, onClose }: Props) 
   );
   return (
     <Dialog title="Variables" onClose={onClose} onSubmit={apply} actions={actions}>
-      {Object.entries(preset.variables).map(([name, usual], index) => (
-        <Field key={name} label={name}>
-          <input
-            autofocus={index === 0}
-            required={typeof usual !== "string"}
-            placeholder={typeof usual === "string" ? usual : "Required"}
-            value={variables[name] ?? ""}
-            onInput={(event) => setVariables({ ...variables, [name]: event.currentTarget.value })}
-          />
-        </Field>
-      ))}
+      {Object.entries(preset.variables).map(([name, usual], index) => {
+        const secret = isSecret(usual), required = typeof usual !== "string" && usual.required;
+        const [values, setValues] = secret ? [secrets, setSecrets] : [variables, setVariables];
+        return (
+          <Field
+            key={name}
+            label={name}
+            hint={secret ? "Secret. It is forgotten when you leave this page." : undefined}
+          >
+            <input
+              type={secret ? "password" : "text"}
+              autocomplete={secret ? "new-password" : undefined}
+              autofocus={index === 0}
+              required={required}
+              placeholder={typeof usual === "string" ? usual : required ? "Required" : ""}
+              value={values[name] ?? ""}
+              onInput={(event) => setValues({ ...values, [name]: event.currentTarget.value })}
+            />
+          </Field>
+        );
+      })}
       <Field label="user" hint="The end user that an app would name. Another user starts a new chat.">
         <input maxLength={200} value={user} onInput={(event) => setUser(event.currentTarget.value)} />
       </Field>

@@ -126,9 +126,13 @@ function UnionField(props: FieldProps) {
   const inPlace = isNested(typeOfValue(value));
   const set = (value: unknown) => draft.edit({ op: "set", path, value });
 
-  // A mapping of one switch, as {required: true} is, is that switch beside the value.
-  const [[flag, flagSchema] = [], ...others] = Object.entries(nested.properties ?? {});
-  if (flag && !others.length && typeOf(flagSchema!) === "boolean") {
+  // A mapping of switches, as {required: true} is, is those switches beside the value.
+  const flags = Object.keys(nested.properties ?? {});
+  if (flags.length && flags.every((flag) => typeOf(nested.properties![flag]) === "boolean")) {
+    const toggle = (flag: string, on: boolean) => {
+      const kept = flags.filter((each) => each === flag ? on : asMapping(value)[each] === true);
+      return set(kept.length ? Object.fromEntries(kept.map((each) => [each, true])) : blank(plain));
+    };
     return (
       <div class="value-or-flag">
         {inPlace
@@ -139,11 +143,14 @@ function UnionField(props: FieldProps) {
             </div>
           )
           : <TextField {...props} schema={plain} placeholder="Default value" />}
-        <Checkbox
-          label={words(flag)}
-          checked={asMapping(value)[flag] === true}
-          onChange={(on) => set(on ? { [flag]: true } : blank(plain))}
-        />
+        {flags.map((flag) => (
+          <Checkbox
+            key={flag}
+            label={words(flag)}
+            checked={asMapping(value)[flag] === true}
+            onChange={(on) => toggle(flag, on)}
+          />
+        ))}
       </div>
     );
   }

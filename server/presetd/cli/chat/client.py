@@ -59,12 +59,16 @@ class Following:
 
 class Client:
     def __init__(self, http: aiohttp.ClientSession, url: str, address: Address, private: bool) -> None:
+        self._secrets: dict[str, str] = {}  # the secret ones of its variables, once the preset is read
         self._http, self.url, self.address = http, url, address
         self.private = private  # the server ends with this process
         self._preset = f"/v1/presets/{quote(address.preset, safe='')}"
 
     async def preset(self) -> PresetView:
-        return await self._json("GET", self._preset, PresetView)
+        view = await self._json("GET", self._preset, PresetView)
+        secret = {name for name, each in view.variables.items() if not isinstance(each, str) and each.secret}
+        self._secrets = {name: value for name, value in self.address.variables.items() if name in secret}
+        return view
 
     async def transcript(self) -> v.Transcript:
         path = f"{self._preset}/sessions/{quote(self.address.session, safe='')}"
@@ -106,10 +110,13 @@ class Client:
         return Post(f"{self._preset}/chat", body, secrets.token_hex(16))
 
     def decision(self, run_id: str, body: v.DecisionBody) -> Post:
-        return Post(f"/v1/runs/{run_id}/decisions", msgspec.structs.replace(body, stream=True))
+        return Post(
+            f"/v1/runs/{run_id}/decisions",
+            msgspec.structs.replace(body, stream=True, variables=self._secrets),
+        )
 
     def retry(self, run_id: str) -> Post:
-        return Post(f"/v1/runs/{run_id}/retry", RetryBody(stream=True))
+        return Post(f"/v1/runs/{run_id}/retry", RetryBody(stream=True, variables=self._secrets))
 
     async def follow(self, post: Post | None, place: Following, listener: Listener) -> v.Run:
         """The run when it stops. A stream that drops goes on after its last event."""

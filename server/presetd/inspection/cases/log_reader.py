@@ -22,6 +22,8 @@ MODEL_FAILURES = (
     "deadline",
 )
 
+STAND_IN = "not-the-real-value"  # of a secret variable
+
 
 def without_empty(keys: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value not in (None, "", [], {})}
@@ -33,7 +35,8 @@ class LogReader:
     def __init__(self, entries: list[e.Entry]) -> None:
         first = entries[0].event
         assert isinstance(first, e.RunStarted)
-        self.user, self.variables = first.user, first.variables
+        self.user, self.variables = first.user, first.variables | dict.fromkeys(first.secrets, STAND_IN)
+        self._secrets = set(first.secrets)  # those that the case gives so far
         self.steps: list[str | dict[str, Any]] = []
         self.replies: list[dict[str, Any]] = []
         self.results: dict[str, list[Any]] = {}  # by tool, one for each attempt
@@ -80,6 +83,11 @@ class LogReader:
         if started.retries:
             known = session.runs[started.retries].started.variables
         variables = {name: value for name, value in started.variables.items() if known.get(name) != value}
+        variables |= {
+            n: STAND_IN if n in started.secrets else "" for n in sorted(self._secrets ^ {*started.secrets})
+        }
+        if not started.retries:
+            self._secrets = set(started.secrets)
         self._changed = {"variables": variables, "user": None if self.user or session.user else started.user}
 
     def _step(self, event: e.Event) -> str | dict[str, Any] | None:

@@ -153,7 +153,8 @@ class Player:
         elif not step.call:
             if not session.last_ended:
                 raise _BrokeOff(f"message {index + 1} retries a run", "no run has failed")
-            changes = RetryChanges(self._agent.preset, draft=True, variables=step.variables)
+            variables = self._agent.preset.secrets_among(self._ask.variables) | step.variables
+            changes = RetryChanges(self._agent.preset, draft=True, variables=variables)
             await self._runs.retry(await self._row(session.last_ended), False, KEY, changes)
         else:
             assert step.do

@@ -132,7 +132,7 @@ class Judge(LiveAgent):
     def __init__(self, preset: Preset, site: Site, http: ClientSession, question: Request) -> None:
         spec = PresetSpec(limits=preset.spec.limits)
         guarded = preset.keeping(lambda each: each.admin_only and not isinstance(each, PythonHandler))
-        super().__init__(replace(guarded, spec=spec, tools=(), variables={}), site, http)
+        super().__init__(replace(guarded, spec=spec, tools=(), variables={}, secret_variables={}), site, http)
         self._question = question
 
     def request(self, turn: Turn) -> Request:

@@ -61,8 +61,8 @@ def _misfits(case: Case, preset: Preset) -> Iterator[Finding]:
     given: list[tuple[KeyPath, dict[str, str]]] = [((), case.variables)]
     given += ((("messages", index), step.variables) for index, step in steps)
     for path, variables in given:
-        for name in variables.keys() - preset.variables.keys():
-            message = f"The preset has no variable {quoted(name)}.{suggestion(name, preset.variables)}"
+        for name in variables.keys() - preset.variable_names:
+            message = f"The preset has no variable {quoted(name)}.{suggestion(name, preset.variable_names)}"
             yield Finding((*path, "variables", name), "unknown-key", message, "warning")
     if not preset.names_all_tools:
         return

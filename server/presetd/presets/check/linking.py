@@ -3,6 +3,7 @@
 import msgspec
 from msgspec.structs import fields, replace
 
+from presetd.config.settings import Finding
 from presetd.contracts.handler import HandlerEntry
 from presetd.handlers import HANDLERS
 from presetd.handlers.python import PythonHandler
@@ -15,7 +16,7 @@ from presetd.presets.check.entries import (
     read_tool,
     tag_of,
 )
-from presetd.presets.check.references import environment_findings, named, variable_findings
+from presetd.presets.check.references import environment_findings, named, secret_findings, variable_findings
 from presetd.presets.check.shared import Shared
 from presetd.presets.preset import Preset, Sources, revision_of
 from presetd.presets.problems import errors, quoted
@@ -37,6 +38,7 @@ class Linker:
         self.problems = problems
         self.sources = Sources(text)
         self.variables: set[str] = set()
+        self.secret_variables: dict[str, bool] = {}
         self.models: dict[str, ModelEntry] = {}
         self.tools: list[ToolSource] = []
         self.tool_lines: dict[str, int] = {}
@@ -51,8 +53,9 @@ class Linker:
         if spec is None:
             return None
         self.variables = set(root.find("variables").value if spec.variables else ())
+        self.secret_variables = spec.secret_variables()
         self.problems.add_findings(node, [*spec.findings(), *environment_findings(spec)])
-        self.problems.add_findings(node, variable_findings(spec, self.variables))
+        self.problems.add_findings(node, self.variable_findings(spec))
 
         if isinstance(spec.model, ModelEntry):
             self.models[""] = spec.model
@@ -96,10 +99,17 @@ class Linker:
             handlers=tuple(self.handlers),
             tools=tuple(self.tools),
             variables=spec.defaults(),
+            secret_variables=self.secret_variables,
             lazy=lazy,
             other_models=other_models,
         )
         return policy.applied_to(preset)
+
+    def variable_findings(self, settings: object, entry: ToolEntry | None = None) -> list[Finding]:
+        return [
+            *variable_findings(settings, self.variables),
+            *secret_findings(settings, self.secret_variables, entry),
+        ]
 
     def other_models(self) -> dict[str, ModelEntry]:
         """Only a handler's code tells which models it asks, so every sound entry joins the revision."""
@@ -195,7 +205,7 @@ class Linker:
         if handler is None:
             return
         self.handlers.append(handler)
-        self.problems.add_findings(node, variable_findings(handler, self.variables))
+        self.problems.add_findings(node, self.variable_findings(handler))
         own = next(iter(self.models.values()), None)
         if handler.needs_window and own and not own.context_window:
             message = f"The model has no `contextWindow`, so {handler.title} acts only on an overflow error,"
@@ -219,7 +229,7 @@ class Linker:
             source = self.shared_tool(use, item)
         else:
             entry, node = read_tool(item, self.site, self.problems, file.entries)
-            self.problems.add_findings(node, variable_findings(entry, self.variables))
+            self.problems.add_findings(node, self.variable_findings(entry))
             if entry is not None and (editors := node.get("editors")):
                 message = (
                     "`editors` works only on an entry of _tools.yaml. Move this tool there, or remove it."
@@ -261,7 +271,7 @@ class Linker:
             return None
         self.sources.tools[name] = shared.node.data()
         source = ToolSource(shared.settings, use)
-        self.problems.add_findings(node, [*source.findings(), *variable_findings(use, self.variables)])
+        self.problems.add_findings(node, [*source.findings(), *self.variable_findings(use, source.entry)])
         self.problems.add_findings(node, environment_findings(use))
         self.problems.add_findings(node, fixed_findings(source, source.entry.schemas()))
         self.add_shared_findings(name, "_tools.yaml", shared.settings, node.find("use").place)
@@ -269,7 +279,7 @@ class Linker:
 
     def add_shared_findings(self, name: str, file: str, settings: object, place: Place) -> None:
         """What a shared entry's `{{ name }}`s mean depends on the variables of this preset."""
-        for finding in variable_findings(settings, self.variables):
+        for finding in self.variable_findings(settings):
             message = f"In {quoted(name)} of {file}, {finding.message}"
             self.problems.add(place, finding.code, message, finding.severity)
 

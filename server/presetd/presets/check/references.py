@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import fields
 
 from presetd.config.settings import Finding, Names, Reads
-from presetd.config.substitution import ENVIRONMENT, VARIABLE
+from presetd.config.substitution import ENVIRONMENT, VARIABLE, variables_in
 from presetd.presets.problems import Severity, quoted
 from presetd.presets.spec import SERVER_VARIABLES, PresetSpec
 from presetd.presets.yaml.nodes import KeyPath
@@ -139,6 +139,20 @@ def environment_findings(settings: object) -> Iterator[Finding]:
                 "Write ${NAME} here, and set NAME in the environment or in .env."
             )
             yield Finding(path, "key-in-clear", message, "warning")
+
+
+def secret_findings(settings: object, secret: Collection[str], entry: object = None) -> Iterator[Finding]:
+    """`entry` is the shared tool that the settings add to."""
+    in_calls = getattr(entry or settings, "takes_secret_variables", False)
+    for path, text, marks in _texts(settings) if secret else ():
+        reads = next((mark for mark in marks if isinstance(mark, Reads)), Reads())
+        if reads.variables and not (in_calls and reads.secret_variables):
+            for name in sorted(variables_in(text).intersection(secret)):
+                message = (
+                    f"{quoted(name)} is a secret variable, so it can't stand here. It works in a tool's URL, "
+                    "`headers` and `fixed`, but not in an MCP entry."
+                )
+                yield Finding(path, "misplaced-secret", message)
 
 
 def variable_findings(settings: object, declared: Collection[str]) -> Iterator[Finding]:

@@ -86,6 +86,13 @@ MIGRATIONS = [
         add column unpriced_tokens bigint not null default 0;
     update usage set unpriced_tokens = tokens where cost = 0;
     """,
+    """
+    create table sealed_variables (
+        run_id text collate "C" not null references runs on delete cascade, name text not null,
+        sealed bytea not null,
+        primary key (run_id, name)
+    );
+    """,
 ]
 
 

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from presetd.contracts.store import RunRow
 from presetd.errors import StoreError
+from presetd.store.sealing import key_file_of
 from presetd.store.sql import RUNS, SqlStore, Statement, run_row
 from presetd.store.sqlite._sqlite_utils import Database
 from presetd.store.sqlite.schema import migrate
@@ -64,6 +65,7 @@ class SqliteStore(SqlStore):
             raise StoreError(f"The database {path} can't be opened: {error}.") from error
         self.worker = self._workers.own
         self._path = path
+        self.seal_key_file = key_file_of(path)
         self._emptying: asyncio.Task[None] | None = None
         self._writer = Thread(connection, write)
         self._reader = Thread(reader, read)

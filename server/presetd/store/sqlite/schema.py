@@ -90,6 +90,16 @@ def m003_kinds_of_tokens(db: Database) -> None:
         db.execute(statement)
 
 
+@migrations()
+def m004_sealed_variables(db: Database) -> None:
+    db.execute(
+        """create table sealed_variables (
+            run_id text not null references runs on delete cascade, name text not null, sealed blob not null,
+            primary key (run_id, name)
+        )"""
+    )
+
+
 def migrate(db: Database, version: int | None = None) -> None:
     """With `version`, only that many migrations. PostgreSQL's are numbered alike."""
     known = {migration.name for migration in migrations._migrations}

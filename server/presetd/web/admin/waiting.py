@@ -113,6 +113,8 @@ async def decide(request: Request) -> Response[Any]:
         preset, run = await preset_to_try(request, row, body.trial), await _state(request, row)
         if body.call in run.awaited:
             await refuse_if_edited(runs.agents, run, run.calls[body.call].name, preset, body.trial.variables)
+            own = (await runs.agents.of_run(preset.id, run.started)).preset
+            body = replace(body, variables=own.secrets_among(body.trial.variables) | (body.variables or {}))
     return await answer(request, await runs.decide(row, body, request.auth, body.seen), body.stream)
 
 

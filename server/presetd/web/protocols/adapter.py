@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 from litestar import Response
+from msgspec.structs import replace
 
 from presetd.domain.views import Run
 from presetd.errors import Refusal, StoreError
@@ -71,7 +72,7 @@ class Adapter(ABC, Generic[Body]):
         """The run in this protocol, whole or as a stream."""
 
     def fingerprint(self, body: Body, ask: Ask) -> object:
-        """What must be equal in two requests with the same Idempotency-Key."""
+        """What must be equal in two requests with the same Idempotency-Key: a Struct with `variables`."""
         return ask
 
     @classmethod
@@ -92,9 +93,21 @@ async def chat(request: Request, adapter: Adapter[Body]) -> Response[Any]:
             await check_limits(request)
         preset, body = await adapter.read(request)
         ask = adapter.ask(request, preset, body)
-        resend = KeyedResend(ask.owner, preset.id, key, adapter.fingerprint(body, ask)) if key else unkeyed
+        resend = (
+            KeyedResend(ask.owner, preset.id, key, _fingerprint(adapter, preset, body, ask))
+            if key
+            else unkeyed
+        )
         feed = await services(request).runs.chat(preset, ask, request.auth, resend)
     return await adapter.respond(RunStream(request, feed), body)
+
+
+def _fingerprint(adapter: Adapter[Body], preset: Preset, body: Body, ask: Ask) -> object:
+    """Its hash outlasts the run, and a resend may bring a fresher token, so secret variables don't count."""
+    whole: Any = adapter.fingerprint(body, ask)
+    if not preset.secret_variables:
+        return whole
+    return replace(whole, variables=preset.without_secrets(ask.variables))
 
 
 def as_texts(variables: Variables | None) -> dict[str, str]:

@@ -25,7 +25,7 @@ _PLAIN_IN_A_HEADER = " " + string.punctuation.replace("%", "")
 Headers = Annotated[
     dict[str, str],
     Meta(description="Headers for every request. Write keys as ${NAME}."),
-    Reads(environment=True, secret=True, variables=True),
+    Reads(environment=True, secret=True, variables=True, secret_variables=True),
 ]
 
 
@@ -40,7 +40,7 @@ class HttpTool(ToolEntry, tag_field="type", tag="http", frozen=True, kw_only=Tru
     url: Annotated[
         str,
         Meta(description="Where the request goes. `{arg}` in the path or the query takes that argument."),
-        Reads(environment=True, variables=True),
+        Reads(environment=True, variables=True, secret_variables=True),
     ]
     method: Annotated[
         str,

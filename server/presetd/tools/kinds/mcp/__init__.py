@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from msgspec import Meta
 
@@ -46,6 +46,8 @@ class McpTools(Toolset, tag_field="type", tag="mcp", frozen=True, kw_only=True):
         Meta(description="Headers for every request to `url`. Write keys as ${NAME}."),
         Reads(environment=True, secret=True),
     ] = {}
+
+    takes_secret_variables: ClassVar[bool] = False  # all users share the server and its log
 
     def label(self) -> str:
         # Arguments, a path, a query and a user name may each hold a key.

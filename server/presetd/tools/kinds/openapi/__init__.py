@@ -48,7 +48,7 @@ class OpenApi(Toolset, tag_field="type", tag="openapi", frozen=True, kw_only=Tru
         Annotated[
             str,
             Meta(description="What each operation's path is added to. Default: the document's `servers`."),
-            Reads(environment=True, variables=True),
+            Reads(environment=True, variables=True, secret_variables=True),
         ]
         | None
     ) = None

@@ -22,8 +22,9 @@ from presetd.web.protocols.adapter import Adapter, RunStream, Variables, as_text
 from presetd.web.protocols.native.reply import respond
 
 
-class Required(Struct):
-    required: bool
+class Declared(Struct, omit_defaults=True):
+    required: bool = False
+    secret: bool = False
 
 
 class PresetView(Struct):
@@ -33,7 +34,7 @@ class PresetView(Struct):
     revision: str
     lazy: bool
     handlers: list[str]
-    variables: dict[str, str | Required]  # as in the file: a default, or {required: true}
+    variables: dict[str, str | Declared]  # as in the file: a default, {required: true} or {secret: true}
     model: str  # the provider's name for the model that a run starts on
     commands: dict[str, tuple[str, ...]]  # each with the words that may follow it
 
@@ -70,8 +71,9 @@ def view_of(request: Request, preset: Preset) -> PresetView:
         lazy=preset.lazy,
         handlers=[str(getattr(handler, "__struct_config__").tag) for handler in preset.handlers],  # noqa: B009
         variables={
-            name: Required(True) if value is None else value for name, value in preset.variables.items()
-        },
+            name: Declared(True) if value is None else value for name, value in preset.variables.items()
+        }
+        | {name: Declared(required, True) for name, required in preset.secret_variables.items()},
         model=_model_name(preset),
         commands=services(request).runs.agents.loaded_commands(preset),
     )

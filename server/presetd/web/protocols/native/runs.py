@@ -44,6 +44,7 @@ class RunList(Struct):
 
 class RetryBody(Struct, forbid_unknown_fields=True):
     stream: bool | None = None
+    variables: dict[str, str] | None = None  # the secret ones, which the failed run no longer has
 
 
 def filter_of(request: Request, query: RunQuery) -> RunFilter:
@@ -106,8 +107,9 @@ async def cancel_run(request: Request) -> Response[Any]:
 async def retry_run(request: Request) -> Response[Any]:
     """Go on from a failed run's stored history, in a new run."""
     row = await run_of(request, request.path_params["id"])
-    stream = bool((await body_of(request, RetryBody)).stream)
-    return await answer(request, await services(request).runs.retry(row, stream, request.auth), stream)
+    body = await body_of(request, RetryBody)
+    feed = await services(request).runs.retry(row, bool(body.stream), request.auth, secrets=body.variables)
+    return await answer(request, feed, body.stream)
 
 
 @post(

@@ -1,0 +1,94 @@
+"""Takes the secret variables out of a request, and seals them in the commit that sets their run going."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import Self
+
+from msgspec.structs import replace
+
+from presetd import events as e
+from presetd.config.redaction import SHORTEST_SECRET, Secrets
+from presetd.contracts.store import Key, RunRow, Store
+from presetd.domain.views import DecisionBody
+from presetd.errors import Refusal
+from presetd.events.turn import Change
+from presetd.loop.start import Ask
+from presetd.presets.preset import Preset
+from presetd.presets.problems import printable, quoted
+from presetd.store.sealing import Seal, seal_of
+
+# A value is searched for in every result, and each backslash multiplies the ways in which it can be escaped.
+LONGEST_VALUE = 8192
+MAX_BACKSLASHES = 2
+
+Step = Callable[[Change], str]
+
+
+class Given:
+    """The values that one request gives."""
+
+    def __init__(self, values: dict[str, str], seal: Seal | None) -> None:
+        self.values, self._seal = values, seal
+
+    @classmethod
+    async def of(cls, store: Store, preset: Preset, variables: Mapping[str, str], keep: bool = True) -> Self:
+        """Raises Refusal for a value that couldn't be kept secret. Without `keep`, none will be stored."""
+        values = preset.secrets_among(variables)
+        for name, value in values.items():
+            if not SHORTEST_SECRET <= len(value) <= LONGEST_VALUE or value.count("\\") > MAX_BACKSLASHES:
+                message = (
+                    f"The secret variable {quoted(name)} takes {SHORTEST_SECRET} to {LONGEST_VALUE:,} "
+                    f"characters, with at most {MAX_BACKSLASHES} backslashes. "
+                    "Any other value couldn't be kept out of results."
+                )
+                raise Refusal(400, "invalid_value", message, param="variables")
+        return cls(values, await seal_of(store, may_make_key=True) if values and keep else None)
+
+    def sealed_by(self, step: Step) -> Step:
+        """The step also stores the values for the run that it answers with, unless that has ended."""
+        if not (seal := self._seal):
+            return step
+
+        def sealing(change: Change) -> str:
+            known = len(change.session.runs)
+            run = change.session.runs[step(change)]
+            if not run.ended:
+                if len(change.session.runs) == known:
+                    change.emit(run.id, e.SecretsRenewed(tuple(self.values)))
+                change.sealed += ((run.id, n, seal.close(run.id, n, v)) for n, v in self.values.items())
+            return run.id
+
+        return sealing
+
+    async def taken_out_of(self, ask: Ask) -> Ask:
+        """A caller may repeat a value in its text. Of the variables themselves, only the names go on."""
+        if not self.values:
+            return ask
+        blank = Secrets.of_values(self.values.values()).blank
+        return await asyncio.to_thread(
+            lambda: replace(
+                ask,
+                messages=[replace(message, text=blank(message.text)) for message in ask.messages],
+                instructions=blank(ask.instructions),
+                variables={name: blank(value) for name, value in ask.variables.items()},
+            )
+        )
+
+
+async def without_values(body: DecisionBody, values: list[str]) -> DecisionBody:
+    """A person may paste what a service answered."""
+    if not values:
+        return body
+    blank = Secrets.of_values(values).blank_all
+    return await asyncio.to_thread(
+        lambda: replace(body, result=blank(body.result), reason=blank(body.reason), variables=None)
+    )
+
+
+def refuse_unless_renewable(row: RunRow, preset: Preset, variables: Mapping[str, str], by: Key) -> None:
+    if variables and by.name != row.session.owner:
+        raise Refusal(403, "owner_needed", "Only the run's owner may give `variables`.", param="variables")
+    for name in variables:
+        if name not in preset.secret_variables:
+            message = f"Only a secret variable can be given here, and {quoted(name)} is not one."
+            raise Refusal(400, "unknown_variable", printable(message), param="variables")
