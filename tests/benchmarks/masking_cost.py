@@ -55,9 +55,7 @@ def delays(server):
                     waits.append((time.monotonic() - began) * 1000)
             assert large.result()["status"] == "completed"
             median, longest = statistics.median(waits), max(waits)
-            print(
-                f"beside {name}, {preset}: {len(waits)} turns, median {median:.0f} ms, longest {longest:.0f} ms"
-            )
+            print(f"beside {name}, {preset}: median {median:.0f} ms, longest {longest:.0f} ms")
 
 
 def main():

@@ -267,3 +267,22 @@ def test_the_commands_know_it(site):
     assert last(json.loads(explained.stdout)["request"]) == "[EMAIL_2]" and "@" not in explained.stdout
     assert tested.returncode == 0, tested.stdout + tested.stderr
     assert "`Germany` is no region" in checked.stdout and "no usable pattern" in checked.stdout
+
+
+def test_nothing_is_sent_if_masking_fails(site, provider, monkeypatch):
+    monkeypatch.setattr("presetd.masking.detect.Detector.find", lambda self, text: 1 / 0)
+
+    run = site.serve(handlers=["mask"]).chat_events(ANNA)[-1].data["run"]
+
+    assert (run["status"], run["stop_reason"], provider.requests) == ("failed", "handler_error", [])
+    assert "could not be masked" in run["error"]["message"]
+
+
+def test_a_fault_in_long_arguments_quotes_no_part_of_a_value(site, provider):
+    server = site.serve(handlers=["mask"], tools=[FILES])
+    provider.script(write(["[IBAN_1]"] * 50), say("Sorry."))
+
+    server.chat(IBAN)
+
+    assert "…" in last(provider.requests[1])
+    assert not re.search("DE8|3704|0130", json.dumps(provider.requests))

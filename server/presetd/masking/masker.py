@@ -163,7 +163,8 @@ class Masker:
         self._left.append(text)
         if not self._missed.values or not present(self._missed.values, text):
             return text
-        pieces, at = [], 0
+        pieces: list[str] = []
+        at = 0
         for start, value in self._missed.find(text):
             if start >= at:
                 pieces += (text[at:start], self._placeholders[value])

@@ -52,7 +52,11 @@ class _Tries:
         if self._agent.masks:
             from presetd.runs.masking import mask
 
-            self._masked = await mask(self._journal, self._agent, request)
+            try:
+                self._masked = await mask(self._journal, self._agent, request)
+            except GenerationError as error:
+                failed = GiveUp("explicit_failure", "handler_error")
+                return Generation(request, failed, self.model, self.tool_choice, {}, error, str(error))
             request = self._masked.request
         unpacker = Unpacker(self._journal.log.store)
         outcome = await self._until_settled(await self._journal.retrying(lambda: unpacker.request(request)))

@@ -1,6 +1,9 @@
 """Masks a request on its way to a model, and restores the reply. Only presets with `mask` import this."""
 
 import asyncio
+import logging
+import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
@@ -13,6 +16,7 @@ from msgspec.structs import replace
 from presetd import events as e
 from presetd.contracts.provider import News, Provider, Show
 from presetd.domain.messages import AssistantMessage, Reply, Request, UserMessage
+from presetd.errors import GenerationError
 from presetd.events.turn import Turn
 from presetd.loop.agent import Agent
 from presetd.masking.masker import Masker
@@ -24,8 +28,13 @@ from presetd.sessions.log import SessionLog
 T = TypeVar("T")
 
 MAX_CHARACTERS_ON_LOOP = 10_000
+TURN_SECONDS = 0.0002
+_USUAL_TURN_SECONDS = sys.getswitchinterval()
 
+logger = logging.getLogger(__name__)
 _threads = ThreadPoolExecutor(2, "masking")  # more would only compete with the loop for the interpreter
+_working: set[object] = set()
+_turns_lock = threading.Lock()
 _maskers: WeakKeyDictionary[SessionLog, Masker] = WeakKeyDictionary()
 
 
@@ -84,6 +93,10 @@ class MaskedRequest:
 async def mask(journal: Journal, agent: Agent, request: Request) -> MaskedRequest:
     """New placeholders are committed before a model sees them, so they hold on every server."""
     log = journal.log
+    if isinstance(journal, Scratch):
+        # What `on_message` asks about may be a text that must never be stored.
+        own = _masker(agent)
+        return MaskedRequest((await _mask(own, log.state.masked[:], request))[0], own.values)
     while True:
         # It is taken out while in use, and goes back only if the log has all of its placeholders.
         masker = _maskers.pop(log, None)
@@ -91,9 +104,6 @@ async def mask(journal: Journal, agent: Agent, request: Request) -> MaskedReques
             masker = _masker(agent)
         known = len(log.state.masked)
         masked, new = await _mask(masker, log.state.masked[:], request)
-        # What `on_message` asks about may be a text that must never be stored.
-        if new and isinstance(journal, Scratch):
-            return MaskedRequest(masked, masker.values)
         if not new or await journal.write(partial(_record, known, new)):
             _maskers[log] = masker
             return MaskedRequest(masked, masker.values)
@@ -117,7 +127,12 @@ async def _mask(
         return masker.mask(request)
 
     size = len(request.system) + len(known) + len(msgspec.json.encode(masker.unread(request)))
-    return await _without_blocking(work, size)
+    try:
+        return await _without_blocking(work, size)
+    except Exception as error:
+        logger.exception("A request could not be masked.")
+        why = "The request could not be masked, so no model was sent it. The server's log says why."
+        raise GenerationError("unavailable", why) from error
 
 
 def _record(known: int, new: list[tuple[str, str]], turn: Turn) -> bool:
@@ -131,4 +146,19 @@ def _record(known: int, new: list[tuple[str, str]], turn: Turn) -> bool:
 async def _without_blocking(work: Callable[[], T], characters: int) -> T:
     if characters <= MAX_CHARACTERS_ON_LOOP:
         return work()
-    return await asyncio.get_running_loop().run_in_executor(_threads, work)
+    return await asyncio.get_running_loop().run_in_executor(_threads, _in_short_turns, work)
+
+
+def _in_short_turns(work: Callable[[], T]) -> T:
+    """Python would make the event loop wait 5 ms for the interpreter after each of its system calls."""
+    token = object()
+    with _turns_lock:
+        _working.add(token)
+        sys.setswitchinterval(TURN_SECONDS)
+    try:
+        return work()
+    finally:
+        with _turns_lock:
+            _working.remove(token)
+            if not _working:
+                sys.setswitchinterval(_USUAL_TURN_SECONDS)

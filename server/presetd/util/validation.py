@@ -21,6 +21,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from presetd.errors import ToolError
+from presetd.util.cutting import head, tail
 from presetd.util.patterns import BadPattern, matches
 
 T = TypeVar("T")
@@ -131,7 +132,7 @@ def checking() -> Iterator[None]:
 
 
 def excerpt(text: str) -> str:
-    shown = text if len(text) <= 600 else f"{text[:300]} … {text[-300:]}"
+    shown = text if len(text) <= 600 else f"{head(text, 300)} … {tail(text, 300)}"
     return shown.encode(errors="replace").decode()
 
 
