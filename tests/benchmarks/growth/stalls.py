@@ -11,6 +11,7 @@ from functools import partial
 import aiohttp
 import msgspec
 
+from tests.benchmarks.detection.hostile import HOSTILE, hostile
 from tests.benchmarks.growth import cases
 from tests.benchmarks.growth.model import text_of
 
@@ -168,6 +169,13 @@ async def loading_tools(stage):
     return partial(stage.turn, "use depot_1")
 
 
+async def masking(stage):
+    mask = {"type": "mask", "regions": ["DE"], "words": ["Project Falcon"], "patterns": [r"K-\d{6}"]}
+    stage.write("agent.yaml", {"handlers": [mask]})
+    await stage.start()
+    return partial(stage.turn, "\n".join(hostile(name, MB // len(HOSTILE)) for name in HOSTILE))
+
+
 STALLS = {
     pattern: "41 letters against a pattern that backtracks",
     unique_items: "`uniqueItems` on 2,000 objects",
@@ -181,4 +189,5 @@ STALLS = {
     hard_file_limit: "700 streams under a hard limit of 1,024 files",
     clock_set_back: "the clock set back an hour under a rate limit",
     loading_tools: "loading and indexing 5,000 tools",
+    masking: "masking a megabyte of hostile text",
 }
