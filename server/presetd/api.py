@@ -131,6 +131,7 @@ class AskApproval(Struct, frozen=True):
     """The call waits until the caller, or else only an approver or an admin, has decided it."""
 
     by: Literal["caller", "approver"] = "caller"
+    reason: str = ""  # whoever decides sees it, in the call's `asked_by`
 
 
 class Context(Protocol):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from presetd.config.redaction import Secrets
 from presetd.handlers.bound import HOOKS, Bound
 from presetd.handlers.python import PythonHandler, by_name
+from presetd.handlers.rules import RulesHandler
 from presetd.presets.check.checker import Checked, Report
 from presetd.presets.check.entries import long_form
 from presetd.presets.check.references import named
@@ -137,6 +138,9 @@ async def _load(
     if all_classes and not toolbox.incomplete and all(source.entry.known_in_advance for source in unloaded):
         known = [*toolbox.legal, *given, *of_handlers, *([REGISTRY] if preset.lazy else [])]
         for handler, item in zip(preset.own_handlers, _items(root, "handlers", "type"), strict=True):
+            if isinstance(handler, RulesHandler):
+                names = [*known, *(name for each in toolbox.all() for name in each.names)]
+                problems.add_findings(item, handler.idle(names, "this preset"))
             for path, tool in named(handler, "tool"):
                 if tool not in known:
                     message = f"This preset has no tool {quoted(tool)}.{problems.suggest(tool, set(known))}"

@@ -14,7 +14,7 @@ from rich.cells import cell_len
 from presetd.cli._connect import Listed, with_loading
 from presetd.cli._options import database_option, presets_option
 from presetd.presets.catalogue import site_of
-from presetd.presets.check.checker import SHARED, check, id_of_file
+from presetd.presets.check.checker import SHARED, check, id_of_file, is_policy
 from presetd.presets.folder import Folder
 from presetd.presets.problems import Problem, errors, printable
 from presetd.presets.yaml.syntax import LINE_BREAK
@@ -116,6 +116,8 @@ def _check_folder(
         asked = set(map(printable, names))
         used = {problem for checked in report.presets.values() for problem in checked.problems}
         problems = [problem for problem in problems if problem.file in asked or problem in used]
+        # Only the whole folder tells whether a rule of the policy is idle.
+        problems = [p for p in problems if not (p.code == "idle-rule" and is_policy(p.file))]
     # The server only warns, since it still serves the preset. A check must not let it pass.
     problems = [replace(p, severity="error") if p.code == BROKEN else p for p in problems]
     faulty = {problem.file for problem in problems}

@@ -91,6 +91,7 @@ class Call(Struct, frozen=True):
     decided_at: datetime | None = None
     needs_approver: bool = False  # only an approver or an admin may decide it
     decisions: tuple[CallDecision, ...] = ()  # oldest first; `decided_by` and `decided_at` are the last one's
+    asked_by: tuple[str, ...] = ()  # the rules that asked for its approval, and handlers' reasons
 
 
 class Wait(Struct, frozen=True):

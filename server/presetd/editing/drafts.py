@@ -12,6 +12,7 @@ from presetd.presets.check.checker import SHARED, check, is_policy, stem_of
 from presetd.presets.check.decoding import as_meant
 from presetd.presets.check.entries import handler_name, long_form, tag_of
 from presetd.presets.folder import Snapshot
+from presetd.presets.policy import Policy
 from presetd.presets.preset import Preset, Sources
 from presetd.presets.problems import Problem, errors
 from presetd.presets.spec import PresetSpec
@@ -64,15 +65,23 @@ def _overreach(folder: Snapshot, preset_id: str, root: Node) -> list[Problem]:
     name = folder.name_of(preset_id)
     problems, reading = Problems(name), Problems(name)
     before = read(folder.files.get(name, b""), reading)
+    served, checked = None, folder.report.presets.get(preset_id)
+    if checked and not checked.preset and (serving := folder.serving.get(preset_id)):
+        served = read(msgspec.json.decode(serving.sources, type=Sources).text.encode(), Problems(name))
     if reading.found:
-        serving = folder.serving.get(preset_id)
-        text = msgspec.json.decode(serving.sources, type=Sources).text if serving else None
-        before = None if text is None else read(text.encode(), reading)
-    if before is None:
+        before = served
+    if folder.report.shared.policy.in_force is None:
+        problems.add((1, 1), permissions.CODE, "_policy.yaml has an error, so an admin must fix that first.")
+    elif before is None:
         problems.add((1, 1), permissions.CODE, "The saved file can't be read, so an admin must fix it.")
     else:
         shared = {name: entry.node for name, entry in folder.report.shared.tools.entries.items()}
-        for place, message in permissions.overreach(before, root, shared):
+        found = list(permissions.overreach(before, root, shared))
+        policy = folder.report.shared.policy.in_force or Policy()
+        # A typo in the saved file may hide a guard that is still being served.
+        for earlier in filter(None, (before, served)):
+            found += permissions.on_guards(earlier, root, policy.handlers)
+        for place, message in found:
             problems.add(place, permissions.CODE, message)
     return sorted(set(problems.found))
 

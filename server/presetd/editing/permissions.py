@@ -10,9 +10,11 @@ from msgspec.structs import fields, replace
 
 from presetd.config.settings import ModelSettings
 from presetd.config.substitution import variables_in
+from presetd.contracts.handler import HandlerEntry
 from presetd.handlers import HANDLERS
+from presetd.handlers.rules import RulesHandler
 from presetd.presets.check.decoding import decode
-from presetd.presets.check.entries import handler_name, long_form, tag_of
+from presetd.presets.check.entries import handler_name, long_form, tag_of, with_tag
 from presetd.presets.problems import quoted
 from presetd.presets.spec import PresetSpec
 from presetd.presets.yaml.nodes import Node, Place, Problems
@@ -33,17 +35,37 @@ _CLOSED = [
 
 
 def overreach(before: Node, after: Node, shared_tools: Mapping[str, Node]) -> Iterator[tuple[Place, str]]:
-    """Each change that takes an admin, with its place in `after`."""
+    """Each change that takes an admin, with its place in `after`. `on_guards` has the rest."""
     for path in _CLOSED:
         if _setting(before, path) != _setting(after, path):
             yield after.find(*path).place, f"Only an admin may change `{'.'.join(path)}`."
     if _inline_model(before) != _inline_model(after):
         message = "Only an admin may add, change or remove a model's connection. An editor names a model."
         yield after.find("model").place, message
-    yield from _handlers(before, after)
     yield from _tools(before, after, shared_tools)
     yield from _variables(before, after, shared_tools)
     yield from _secret_variables(before, after, shared_tools)
+
+
+def on_guards(before: Node, after: Node, policy: Iterable[HandlerEntry]) -> Iterator[tuple[Place, str]]:
+    """Each change to a guard, or to a variable that a rule of the preset or of the policy reads."""
+    yield from _handlers(before, after)
+    own = [
+        decode(RulesHandler, with_tag(item, "type", name), Problems(""))[0]
+        for name, item in _named_handlers(before)
+        if name == "rules"
+    ]
+    rules = [each for each in (*own, *policy) if isinstance(each, RulesHandler)]
+    old, new = (_variable_nodes(root) for root in (before, after))
+    for name in sorted(old.keys() | new.keys()):
+        if old.get(name) != new.get(name) and any(each.reads_variable(name) for each in rules):
+            message = f"Only an admin may add, change or remove the variable {quoted(name)}: a rule reads it."
+            yield after.find("variables", name).place, message
+
+
+def _variable_nodes(root: Node) -> dict[str, object]:
+    node = root.get("variables")
+    return {k: _meaning(v) for k, v in node.value.items()} if node and isinstance(node.value, dict) else {}
 
 
 def _handlers(before: Node, after: Node) -> Iterator[tuple[Place, str]]:

@@ -190,6 +190,13 @@ class Reserved(_Event, frozen=True):
     call: str
 
 
+class Asked(_Event, frozen=True):
+    """The rules and the handlers' reasons for which the call is about to wait for approval."""
+
+    call: str
+    by: tuple[str, ...]
+
+
 class CallStarted(_Event, frozen=True):
     call: str
     repeatable: bool  # false for a `write`
@@ -341,6 +348,7 @@ Event = (
     | FilesRefused
     | InputRefused
     | Reserved
+    | Asked
     | CallStarted
     | CallReturned
     | CallFinished

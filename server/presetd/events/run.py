@@ -126,6 +126,8 @@ class RunState:
             case e.Reserved():
                 self.calls[event.call] = replace(self.calls[event.call], needs_approver=True)
                 self.approved.discard(event.call)  # the caller's approval is no longer enough
+            case e.Asked():
+                self.calls[event.call] = replace(self.calls[event.call], asked_by=event.by)
             case e.CallStarted():
                 self.awaited.discard(event.call)
                 self.verdicts.pop(("after_tool", event.call), None)  # they were on an earlier attempt

@@ -7,6 +7,7 @@ from presetd.handlers.finish_check import FinishCheck
 from presetd.handlers.goal import GoalHandler
 from presetd.handlers.mask import Mask
 from presetd.handlers.python import PythonHandler
+from presetd.handlers.rules import RulesHandler
 
 HANDLERS: dict[str, type[HandlerEntry]] = {
     "agent_mode": AgentMode,
@@ -15,4 +16,5 @@ HANDLERS: dict[str, type[HandlerEntry]] = {
     "compaction": Compaction,
     "mask": Mask,
     "python": PythonHandler,
+    "rules": RulesHandler,
 }

@@ -13,6 +13,7 @@ from presetd.events.turn import Turn
 from presetd.handlers.bound import HOOKS, Bound, bind, unloaded
 from presetd.handlers.mask import Mask, scanner_for
 from presetd.handlers.python import PythonHandler, by_name
+from presetd.handlers.rules import RulesHandler
 from presetd.loop.output import Output
 from presetd.presets.preset import Preset
 from presetd.tools.arguments import Arguments
@@ -32,6 +33,11 @@ class Agent:
         self.preset = preset
         self.limits = preset.spec.limits
         self.handlers = preset.handlers
+        self.rules = [
+            (handler, "the preset" if index < len(preset.own_handlers) else "the policy")
+            for index, handler in enumerate(preset.handlers)
+            if isinstance(handler, RulesHandler)
+        ]
         self.preloads = any(isinstance(s.entry, ToolRegistry) and s.entry.preload for s in preset.tools)
         self.output = Output(preset.spec.output_schema) if preset.spec.output_schema else None
         self.handler_tools = {

@@ -17,8 +17,8 @@ from presetd.tools.toolbox import Toolbox
 class Checks:
     """Those of one run's latest reply. `runs/checking.py` fills them in."""
 
-    def __init__(self, agent: Agent, served: Callable[[str], Preset] | None = None) -> None:
-        """`served` gives what a preset id serves now. Without it, the run follows no file."""
+    def __init__(self, agent: Agent, served: Callable[[Preset, bool], Preset] | None = None) -> None:
+        """`served` is `Agents.now`. Without it, the run follows no file."""
         self._agent, self._preset_now = agent, served
         self._toolbox: Toolbox | None = None  # the one that the calls were checked against
         # These two are by name and arguments, since a call's id may change when it is stored.
@@ -49,12 +49,16 @@ class Checks:
 
     def present(self, run: RunState) -> Toolbox | Refusal | None:
         """The tools that the run's preset id serves now, or why it has none. None until they are loaded."""
+        agent = self.present_agent(run)
+        return agent.toolbox if isinstance(agent, Agent) else agent
+
+    def present_agent(self, run: RunState) -> Agent | Refusal | None:
         served = self._served(run)
         if isinstance(served, Refusal):
             return served
         for agent in (self._agent, self._newer):
             if agent and agent.preset.revision == served.revision:
-                return agent.toolbox
+                return agent
         return None
 
     def missed_guard(self, run: RunState) -> str | None:
@@ -72,9 +76,9 @@ class Checks:
     def _served(self, run: RunState) -> Preset | Refusal:
         own = self._agent.preset
         try:
-            # A draft has no file to follow, and a plain run has no tools.
-            follows = not run.started.draft and not run.started.plain
-            return self._preset_now(own.id) if self._preset_now and follows else own
+            if self._preset_now is None or run.started.plain:  # a plain run has no tools
+                return own
+            return self._preset_now(own, run.started.draft)
         except Refusal as refusal:
             return refusal.with_traceback(None)
 

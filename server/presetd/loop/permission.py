@@ -1,6 +1,15 @@
 """Whether a call may be sent now. What was taken away or tightened since a run began holds for it too."""
 
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from presetd.api import AskApproval, Deny
 from presetd.errors import Refusal
+from presetd.events.turn import Turn
+from presetd.loop.agent import Agent
+from presetd.loop.context import HookContext
 from presetd.tools.entry import Approval
 from presetd.tools.loaded import LoadedTool
 from presetd.tools.registry import REGISTRY
@@ -13,7 +22,7 @@ class Denied(Exception):
 
 
 def approval_needed(tool: LoadedTool, present: Toolbox | Refusal) -> Approval:
-    """Every call passes here just before it starts, so each further limit on calls belongs here.
+    """What the tool's own settings ask for.
 
     `tool` is from the run's own revision. `present` is what the run's preset id serves now, or why it serves
     nothing. Raises Denied.
@@ -26,3 +35,36 @@ def approval_needed(tool: LoadedTool, present: Toolbox | Refusal) -> Approval:
     if isinstance(present, Refusal):
         raise Denied("the preset was deleted" if present.status == 404 else "the preset's file has an error")
     raise Denied("the preset no longer has this tool")
+
+
+def asked_by_rules(
+    turn: Turn, own: Agent, present: Agent | Refusal, call_id: str, valid: Callable[[], dict[str, Any]]
+) -> list[AskApproval]:
+    """The verdicts of the run's own rules and of the present ones. `valid` gives the call's arguments.
+
+    Raises Denied or ToolError.
+    """
+    agents = [own]
+    if isinstance(present, Agent) and present is not own:
+        agents.append(present)
+    if not any(agent.rules for agent in agents):
+        return []
+    call = turn.run.calls[call_id]
+    names, name, arguments = {call.name}, call.name, valid()
+    if tool := own.toolbox.get(name):
+        names, name = tool.names, tool.tool.name
+        arguments = arguments | tool.own_arguments.values(own.variables(turn.run))
+    as_sent, asked = replace(call, name=name, arguments=arguments), []
+    for agent in agents:
+        for handler, origin in agent.rules:
+            bound = next(each for each in agent.bound if each.handler == handler)
+            ctx = HookContext(bound, turn.session, turn.run, agent.preset.variables, _no_model)
+            for verdict in handler.verdicts(ctx, as_sent, names, origin):
+                if isinstance(verdict, Deny):
+                    raise Denied(verdict.reason)
+                asked.append(verdict)
+    return asked
+
+
+async def _no_model(consult: object) -> str:
+    raise RuntimeError("A rule asks no model.")

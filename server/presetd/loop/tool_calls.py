@@ -15,7 +15,7 @@ from presetd.loop.checks import Checks
 from presetd.loop.context import apply_effects
 from presetd.loop.finish import fail
 from presetd.loop.hooks import call_built_in
-from presetd.loop.permission import Denied, approval_needed
+from presetd.loop.permission import Denied, approval_needed, asked_by_rules
 from presetd.loop.repeats import as_asked, find_original, skip_if_repeated, succeeded_calls
 from presetd.loop.tool_hooks import approval_asked, next_to_start, release_results, screen, take_outcome
 from presetd.loop.waiting import wait_for
@@ -54,7 +54,7 @@ def next_calls(turn: Turn, agent: Agent, checks: Checks) -> Work | None:
         if reads and call.name in agent.handler_tools:
             break
         try:
-            tool, held = _judge(turn, agent, checks, call, present)
+            tool, held, _ = _judge(turn, agent, checks, call, present)
         except Denied as why:
             _deny(turn, call, str(why))
             continue
@@ -129,16 +129,26 @@ def _refuse_marker(turn: Turn, call: ToolCall, tool: LoadedTool) -> None:
 
 def _judge(
     turn: Turn, agent: Agent, checks: Checks, call: ToolCall, present: Toolbox | Refusal
-) -> tuple[LoadedTool | None, Approval]:
-    """The tool (None for a built-in handler's) and whose approval is missing. Raises Denied or ToolError."""
-    asked = approval_asked(turn.run, call.id)
+) -> tuple[LoadedTool | None, Approval, tuple[str, ...]]:
+    """The tool (None for a built-in handler's), whose approval is missing, and what asks for that.
+
+    Every call passes here just before it starts. Raises Denied or ToolError.
+    """
     if guard := checks.missed_guard(turn.run):
         raise Denied(f"the handler {guard} was added or changed after this run began, so ask again")
-    if call.name in agent.handler_tools:
-        return None, _missing_approval(turn, call, asked)
-    tool, _ = checks.resolve(call)
-    _refuse_marker(turn, call, tool)
-    return tool, _missing_approval(turn, call, strictest([asked, approval_needed(tool, present)]))
+    tool, needed = None, [approval_asked(turn.run, call.id)]
+    if call.name not in agent.handler_tools:
+        tool, _ = checks.resolve(call)
+        _refuse_marker(turn, call, tool)
+        needed.append(approval_needed(tool, present))
+    now = checks.present_agent(turn.run)
+    assert now is not None
+    asked = asked_by_rules(turn, agent, now, call.id, lambda: checks.arguments(call))
+    needed += ("approver" if each.by == "approver" else True for each in asked)
+    hooks = turn.run.verdicts_of("before_tool", call.id)
+    reasons = [ran.text for ran in hooks if ran.verdict in ("approval", "approver") and ran.text]
+    reasons += (each.reason for each in asked)
+    return tool, _missing_approval(turn, call, strictest(needed)), tuple(dict.fromkeys(reasons))
 
 
 def _missing_approval(turn: Turn, call: ToolCall, needed: Approval) -> Approval:
@@ -206,12 +216,14 @@ def _wait_for_approval(
     ahead = succeeded_calls(turn)  # nobody is asked about a repeat of these, or of a call in front of it
     for call in calls:
         with suppress(ToolError, Denied):
-            tool, needs_approval = _judge(turn, agent, checks, call, present)
+            tool, needs_approval, asked_by = _judge(turn, agent, checks, call, present)
             asked = as_asked(turn.run, turn.run.calls[call.id])
             repeated = tool and find_original(asked, tool, ahead)
             ahead.append(asked)
             if needs_approval and not repeated:
                 held.append(call.id)
+                if asked_by != turn.run.calls[call.id].asked_by:
+                    turn.emit(e.Asked(call.id, asked_by))
                 if needs_approval == "approver":
                     turn.emit(e.Reserved(call.id))
     wait_for(turn, "approval", held)

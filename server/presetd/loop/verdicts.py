@@ -46,8 +46,8 @@ def as_event(bound: Bound, hook: e.Hook, subject: str, verdict: object) -> e.Hoo
             return replace(ran, verdict="stop", text=note, reason=reason if bound.built_in else "handler")
         case api.Deny(reason):
             return replace(ran, verdict="deny", text=checked_text(reason))
-        case api.AskApproval(by) if by in _APPROVALS:
-            return replace(ran, verdict=_APPROVALS[by])
+        case api.AskApproval(by, reason) if by in _APPROVALS:
+            return replace(ran, verdict=_APPROVALS[by], text=checked_text(reason))
         case api.Amend() if verdict.tool_choice in (None, *get_args(ToolChoice)):
             text = checked_text(verdict.instructions)
             return replace(ran, verdict="amend", text=text, tool_choice=verdict.tool_choice)

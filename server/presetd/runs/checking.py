@@ -15,7 +15,7 @@ from presetd.util.validation import without_blocking
 
 class ReplyChecker(Checks):
     def __init__(self, agent: LiveAgent, agents: Agents) -> None:
-        super().__init__(agent, agents.served)
+        super().__init__(agent, agents.now)
         self._agents = agents
 
     async def take(self, run: RunState, reply: AssistantMessage) -> None:

@@ -281,7 +281,7 @@ class Runs:
         """The preset as it is now. A draft has no file to follow, so it follows only the policy."""
         if started.draft:
             draft = (await self.agents.of_run(preset_id, started)).preset
-            return await self.agents.of_preset(self.agents.under_policy(draft), started.plain)
+            return await self.agents.of_preset(self.agents.now(draft, draft=True), started.plain)
         return await self.agents.of_preset(self.catalogue.get(preset_id), started.plain)
 
     async def _secrets_of(

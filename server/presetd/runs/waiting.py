@@ -82,7 +82,7 @@ def _why(run: RunState, call: Call, tools: list[LoadedTool]) -> Why:
     if call.status == "unknown":
         return "outcome"
     asked = any(ran.verdict in ("approval", "approver") for ran in run.verdicts_of("before_tool", call.id))
-    if tools and not asked and not any(tool.approval for tool in tools):
+    if tools and not asked and not call.asked_by and not any(tool.approval for tool in tools):
         return "earlier_outcome"
     return "approver" if call.needs_approver else "approval"
 

@@ -15,7 +15,13 @@ class LoadedTool(Rules, frozen=True, kw_only=True):
     secrets: Secrets  # those that its results must not show
     keeps_secrets: bool
     tool: Tool  # as its entry gave it, under the name that the files use
+    prefix: str = ""  # its entry's
 
     @property
     def name(self) -> str:
         return self.schema.name
+
+    @property
+    def names(self) -> set[str]:
+        """As the model calls it, and as the files do, with and without its prefix."""
+        return {self.name, self.tool.name, self.tool.name.removeprefix(self.prefix)}

@@ -157,6 +157,7 @@ class Toolbox:
                 secrets=secrets[id(source)],
                 keeps_secrets=source.entry.keeps_secrets,
                 tool=tool,
+                prefix=getattr(source.entry, "prefix", ""),
                 **asdict(rules),
             )
             for argument, read, check in fixed.varying():

@@ -59,6 +59,7 @@ export function Decision(
       <p class="muted">
         {WHY[wait.why]} {call.needs_approver && "An approver or an admin must decide."}
       </p>
+      {!unknown && call.asked_by.map((reason) => <p key={reason}>Asked by {reason}</p>)}
       <CallFacts call={call} variables={variables} fixed={wait.fixed} />
       {mayDecide && (
         <div class="decision-foot">

@@ -40,6 +40,7 @@ export interface Call {
   result: string | null;
   decisions: { decision: string; by: string; at: string; reason?: string }[];
   needs_approver: boolean;
+  asked_by: string[];
 }
 
 export interface Retry {

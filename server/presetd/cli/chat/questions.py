@@ -24,6 +24,8 @@ class Question(Struct, frozen=True):
     def title(self) -> str:
         name = printable(self.calls[0].name)
         title = f"{name} waits for approval" if self.approval else f"The outcome of {name} is unknown"
+        if self.approval and self.calls[0].asked_by:
+            title += f", asked by {printable('; '.join(self.calls[0].asked_by))}"
         return title + (" (an approver or an admin must decide)" if self.calls[0].needs_approver else "")
 
     @property

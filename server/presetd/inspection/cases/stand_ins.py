@@ -145,8 +145,8 @@ class OneAgent(Agents):
     def __init__(self, agent: LiveAgent) -> None:
         self._agent = agent
 
-    def under_policy(self, draft: Preset) -> Preset:
-        return draft  # it was checked beside the policy just now
+    def now(self, preset: Preset, draft: bool) -> Preset:
+        return preset  # it was checked beside the policy just now
 
     async def of_preset(self, preset: Preset, plain: bool = False) -> LiveAgent:
         return self._agent

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from presetd.errors import Refusal
 from presetd.presets.check.cases import CaseFile, check_cases
 from presetd.presets.check.linking import Linker
-from presetd.presets.check.policy import PolicyFile, read_policy
+from presetd.presets.check.policy import PolicyFile, idle_rules, read_policy
 from presetd.presets.check.shared import Shared, contained, shared_models, shared_tools
 from presetd.presets.policy import Policy
 from presetd.presets.preset import Preset, Sources, revision_of
@@ -90,6 +90,7 @@ def check(files: Files, site: Site, previous: Report | None = None) -> Report:
         presets[preset_id] = checked
         problems += checked.problems
     problems += shared.models.all_problems() + shared.tools.all_problems() + shared.policy.problems
+    problems += idle_rules(shared.policy, [checked.preset for checked in presets.values()])
     cases = _check_case_files(files, presets, previous.cases if previous else {}, problems)
     return Report(presets, sorted(set(problems)), shared, cases)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from presetd.contracts.handler import HandlerEntry
 from presetd.handlers import HANDLERS
 from presetd.handlers.python import PythonHandler
+from presetd.handlers.rules import RulesHandler
 from presetd.presets.check.decoding import as_meant, decode
 from presetd.presets.check.python_handlers import class_findings
 from presetd.presets.check.references import environment_findings
@@ -66,6 +67,8 @@ def controls_loop(name: str, item: Node) -> bool:
 def read_handler(name: str, item: Node, site: Site, problems: Problems) -> tuple[HandlerEntry | None, Node]:
     handler, node = decode(HANDLERS[name], with_tag(item, "type", name), problems)
     problems.add_findings(node, environment_findings(handler))
+    if isinstance(handler, RulesHandler):
+        problems.add_findings(node, handler.faults())
     if isinstance(handler, PythonHandler):
         findings, file_versions = class_findings(handler, site)
         problems.add_findings(node, findings)

@@ -7,6 +7,7 @@ from presetd.config.settings import Finding
 from presetd.contracts.handler import HandlerEntry
 from presetd.handlers import HANDLERS
 from presetd.handlers.python import PythonHandler
+from presetd.handlers.rules import RulesHandler
 from presetd.presets.check.decoding import decode
 from presetd.presets.check.entries import (
     controls_loop,
@@ -216,6 +217,10 @@ class Linker:
         if not self.all_tools_known:
             return
         self.problems.add_findings(node, handler.findings(list(self.tool_lines)))
+        if isinstance(handler, RulesHandler):
+            self.problems.add_findings(
+                node, handler.idle([*self.tool_lines, *self.handler_tools], "this preset")
+            )
         for path, tool in named(handler, "tool"):
             if tool not in self.tool_lines and tool not in self.handler_tools:
                 advice = self.problems.suggest(tool, self.tool_lines) or " Add it under `tools`."

@@ -3,9 +3,11 @@
 from msgspec import Struct
 
 from presetd.handlers import HANDLERS
+from presetd.handlers.rules import RulesHandler
 from presetd.presets.check.decoding import decode
 from presetd.presets.check.entries import controls_loop, handler_name, long_form, read_handler
 from presetd.presets.policy import Policy, PolicySpec
+from presetd.presets.preset import Preset
 from presetd.presets.problems import Problem
 from presetd.presets.yaml.nodes import Node, Problems
 from presetd.tools.entry import Site
@@ -18,6 +20,20 @@ class PolicyFile(Struct, frozen=True):
     file: str = ""  # empty if there is none
     nodes: list[Node] = []  # of the handlers in force, unless the file is broken
     file_versions: FileVersions = {}
+
+
+def idle_rules(file: PolicyFile, presets: list[Preset | None]) -> list[Problem]:
+    """Only where the files name every tool of every preset."""
+    known = [preset for preset in presets if preset and preset.names_all_tools]
+    if not (file.in_force and file.nodes and known) or len(known) < len(presets):
+        return []
+    names = {name for preset in known for source in preset.tools for name in source.names()}
+    names |= {tool.name for preset in known for handler in preset.handlers for tool in handler.tools}
+    problems = Problems(file.file)
+    for handler, node in zip(file.in_force.handlers, file.nodes, strict=True):
+        if isinstance(handler, RulesHandler):
+            problems.add_findings(node, handler.idle(names, "any preset"))
+    return problems.found
 
 
 def read_policy(root: Node, site: Site, problems: Problems) -> tuple[Policy | None, list[Node]]:
