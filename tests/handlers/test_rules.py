@@ -187,7 +187,7 @@ def test_the_policy_holds_for_a_task(site, provider):
 def test_cases_explain_and_the_form_know_the_policy(site, ledger):
     site.write("_policy.yaml", rules(NEVER))
     server = site.serve(**shop(ledger))
-    case = {"name": "a", "messages": ["Go"], "replies": [{"calls": [{"call": "refund"}]}, {"say": "Sorry."}]}
+    case = {"name": "a", "messages": ["Go"], "replies": [{"calls": [{"call": "refund"}]}, {"text": "Sorry."}]}
     site.write("agent.test.yaml", [case | {"expect": {"calls": [{"name": "refund", "status": "denied"}]}}])
 
     tested = site.cli("test")
