@@ -16,18 +16,14 @@ def test_an_admin_writes_a_rule_that_each_form_and_the_approver_see(ui, site, pr
     page.get_by_label("Then", exact=True).select_option("approver")
     looks_right(ui)
     save(page)
-    page.screenshot(path="/tmp/rules_a.png")
     rule = {"when": "user == 'ann'", "then": "approver"}
     saved = yaml.safe_load((site.folder / "_policy.yaml").read_text())
     assert saved == {"handlers": [{"type": "rules", "rules": [rule]}]}
 
     page = ui.open(server, "presets/agent")
     expect(page.get_by_text("Rules (approver for any tool when user == 'ann')")).to_be_visible()
-    page.get_by_text("Guards from").scroll_into_view_if_needed()
-    page.screenshot(path="/tmp/rules_b.png")
 
     provider.script(call("clock"))
     run = server.send_chat("Go", user="ann").json()
     page = ui.open(server, f"runs/{run['id']}")
     expect(page.get_by_text("Asked by the policy's rule for any tool when user == 'ann'")).to_be_visible()
-    page.screenshot(path="/tmp/rules_c.png")
