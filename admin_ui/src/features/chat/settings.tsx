@@ -91,8 +91,7 @@ export function VariablesDialog({ preset, settings, onChange, onClose }: Props) 
             hint={secret ? "Secret. It is forgotten when you leave this page." : undefined}
           >
             <input
-              type={secret ? "password" : "text"}
-              autocomplete={secret ? "new-password" : undefined}
+              {...(secret ? { type: "password" as const, autocomplete: "new-password" } : {})}
               autofocus={index === 0}
               required={required}
               placeholder={typeof usual === "string" ? usual : required ? "Required" : ""}
