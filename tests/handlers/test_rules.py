@@ -5,7 +5,7 @@ from tests.presets.files import http, places, problem, report
 from tests.support import clerk
 from tests.support.clerk import ending, statuses
 from tests.support.client import ok, refused
-from tests.support.provider import call, say
+from tests.support.provider import call, error, say
 from tests.support.repository import API, check, save
 
 PLAYGROUND = f"{API}/playground/agent"
@@ -119,6 +119,23 @@ def test_an_approved_call_must_pass_what_holds_now(site, provider, ledger, chang
     assert (statuses(ok(server.decide(run, "approve"))), ledger.effects) == (["denied"], [])
 
 
+@pytest.mark.parametrize("step", ["approve", "retry"])
+def test_an_editors_old_draft_gets_the_guards_that_its_preset_has_gained(site, provider, ledger, step):
+    spec = shop(ledger, approval=True)
+    server = site.serve(**spec)
+    editor = server.as_key("ed", "editor")
+    provider.script(*([error(400)] if step == "retry" else []), call("refund", {"total": 1}), say("Sorry."))
+    run = editor.post(
+        f"{PLAYGROUND}/chat", json={"message": "Go", "session": "s", "draft": text(**spec)}
+    ).json()
+    site.preset(**spec, handlers=["mask", *rules({"then": "deny"})["handlers"]])
+    server.reload()
+
+    run = ok(editor.decide(run, step) if step == "approve" else editor.post(f"/v1/runs/{run['id']}/retry"))
+
+    assert (statuses(run), ledger.effects) == (["denied"], [])
+
+
 def test_a_retry_of_an_unknown_outcome_must_pass_the_present_policy(site, provider, ledger):
     server = site.serve(**shop(ledger))
     ledger.fail("refund", 500)
@@ -230,6 +247,36 @@ def test_a_faulty_condition_is_reported_at_its_place(when, words):
     found = problem(f"handlers:\n  - type: rules\n    rules:\n      - then: deny\n        when: {when}\n")
 
     assert (places([found]), words in found.message) == ([(5, 15, "invalid-condition")], True)
+
+
+def test_no_rule_reads_a_secret_variable():
+    guard, secret = (
+        text(**rules({"when": "variables.token == ''", "then": "deny"})),
+        "{token: {secret: true}}",
+    )
+
+    assert places([problem(f"{guard}variables: {secret}")]) == [(4, 11, "misplaced-secret")]
+    assert places([problem(f"variables: {secret}", _policy=guard)]) == [(1, 13, "misplaced-secret")]
+
+
+def test_a_mask_is_checked_in_the_policy_and_beside_unknown_tools():
+    guard = "handlers: [{type: mask, patterns: ['(']}]\n"
+
+    assert problem("title: A", _policy=guard).file == "_policy.yaml"
+    assert places(report(guard + "tools: [clok]").problems)[0] == (1, 36, "invalid-value")
+
+
+def test_a_mask_of_the_policy_holds_for_a_chat_a_task_and_a_draft(site, provider):
+    site.write("_policy.yaml", "handlers: [mask]")
+    server, message = site.serve(), "Write to ann@example.com"
+    provider.script(say("A"), say("B"), say("C"))
+    body = {"model": "agent", "messages": [{"role": "user", "content": message}]}
+
+    server.chat(message)
+    ok(server.post("/v1/chat/completions", json=body, headers={"X-Task": "title"}))
+    ok(server.post(f"{PLAYGROUND}/chat", json={"message": message, "session": "s", "draft": "title: A"}))
+
+    assert [each["messages"][-1]["content"] for each in provider.requests] == ["Write to [EMAIL_1]"] * 3
 
 
 def test_a_rule_that_matches_no_tool_is_a_warning():

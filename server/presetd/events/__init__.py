@@ -57,6 +57,7 @@ class RunStarted(_Event, frozen=True, kw_only=True):
     on_end: bool = False  # a handler is to be told of its end
     structured: bool = False  # its answer is JSON that fits the preset's `outputSchema`
     draft: bool = False  # its revision is text that was never saved
+    by_editor: bool = False  # the draft is no admin's, so the saved preset's guards hold for it
     retries: str | None = None  # the failed run that this one takes up
     blobs: tuple[str, ...] = ()  # only as stored: for `instructions` and each variable, its blob or ""
 

@@ -18,7 +18,7 @@ from presetd.util import conditions
 NAMES = ("args", "tool", "user", "variables")
 
 
-class Rule(Settings, kw_only=True, frozen=True):
+class Rule(Settings, kw_only=True, frozen=True, omit_defaults=True):
     """What becomes of the calls that it matches."""
 
     tools: Annotated[
@@ -81,7 +81,7 @@ class RulesHandler(BaseHandler, tag="rules", kw_only=True, frozen=True):
                 reason = f"{which}{doubt}{message and f': {message}'}"
                 yield AskApproval("approver" if rule.then == "approver" else "caller", reason)
 
-    def faults(self) -> Iterator[Finding]:
+    def findings(self, tools: list[str]) -> Iterator[Finding]:
         for index, rule in enumerate(self.rules):
             if rule.when and (fault := conditions.fault(rule.when, NAMES)):
                 yield Finding(("rules", index, "when"), "invalid-condition", fault)
@@ -96,4 +96,10 @@ class RulesHandler(BaseHandler, tag="rules", kw_only=True, frozen=True):
 
     def reads_variable(self, name: str) -> bool:
         read = (conditions.keys_read(rule.when, "variables") for rule in self.rules)
-        return any(keys is None or name in keys for keys in read)
+        return any(conditions.ANY in keys or name in keys for keys in read)
+
+    def secrets_read(self, secret: Collection[str]) -> Iterator[tuple[int, str]]:
+        """Each of those variables that a condition names, with the rule's index."""
+        for index, rule in enumerate(self.rules):
+            for name in sorted(conditions.keys_read(rule.when, "variables").intersection(secret)):
+                yield index, name

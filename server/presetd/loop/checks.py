@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from presetd.domain.messages import ToolCall
 from presetd.errors import Refusal, ToolError
+from presetd.events import RunStarted
 from presetd.events.run import RunState
 from presetd.loop.agent import Agent
 from presetd.presets.preset import Preset
@@ -17,7 +18,7 @@ from presetd.tools.toolbox import Toolbox
 class Checks:
     """Those of one run's latest reply. `runs/checking.py` fills them in."""
 
-    def __init__(self, agent: Agent, served: Callable[[Preset, bool], Preset] | None = None) -> None:
+    def __init__(self, agent: Agent, served: Callable[[Preset, RunStarted], Preset] | None = None) -> None:
         """`served` is `Agents.now`. Without it, the run follows no file."""
         self._agent, self._preset_now = agent, served
         self._toolbox: Toolbox | None = None  # the one that the calls were checked against
@@ -78,7 +79,7 @@ class Checks:
         try:
             if self._preset_now is None or run.started.plain:  # a plain run has no tools
                 return own
-            return self._preset_now(own, run.started.draft)
+            return self._preset_now(own, run.started)
         except Refusal as refusal:
             return refusal.with_traceback(None)
 

@@ -38,6 +38,7 @@ class Ask(Struct, frozen=True, kw_only=True):
     stateless: bool = False
     plain: bool = False
     draft: bool = False
+    by_editor: bool = False
     in_ui: bool = False  # the caller has buttons, so messages name those and no route
 
     def command(self, agent: Agent) -> Command | None:
@@ -147,6 +148,7 @@ def run_started(session: SessionState, agent: Agent, ask: Ask, by: Key, worker: 
         plain=ask.plain,
         structured=bool(agent.output),
         draft=ask.draft,
+        by_editor=ask.draft and ask.by_editor,
         on_end=bool(agent.hooks["on_end"]),
     )
 
@@ -187,6 +189,7 @@ def retry_run(
         variables=variables,
         secrets=() if failed.started.plain else secrets,
         draft=changes.draft,
+        by_editor=changes.draft and (failed.started.by_editor or by.role != "admin"),
         revision=agent.preset.revision,
         worker=worker,
         payer=e.Payer(by.id, by.daily_tokens),

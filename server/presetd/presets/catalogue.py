@@ -50,12 +50,18 @@ class Catalogue:
             raise broken(preset_id, checked.problems)
         raise no_such_preset(preset_id)
 
-    def under_policy(self, draft: Preset) -> Preset:
-        """A draft under the present policy. Raises Refusal while there is none."""
+    def guarded(self, draft: Preset, by_editor: bool) -> Preset:
+        """A draft under the present policy. An editor's also gets the guards that its preset has gained.
+
+        Raises Refusal while there is no policy in force.
+        """
         file = self._report.shared.policy
         if file.in_force is None:
             raise broken(draft.id, file.problems)
-        return file.in_force.applied_to(draft)
+        served = self._serving.get(draft.id) if by_editor else None
+        guards = [each for each in served.own_handlers if each.admin_only] if served else []
+        gained = [each for each in guards if each not in draft.own_handlers]
+        return file.in_force.after(gained).applied_to(draft)
 
     def presets(self) -> list[Preset]:
         return list(self._serving.values())

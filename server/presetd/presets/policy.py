@@ -24,6 +24,9 @@ class Policy(Struct, frozen=True):
     handlers: tuple[HandlerEntry, ...] = ()
     data: list[Any] = []  # the same, as a revision stores them
 
+    def after(self, guards: list[HandlerEntry]) -> "Policy":
+        return Policy((*guards, *self.handlers), [*msgspec.to_builtins(guards), *self.data])
+
     def applied_to(self, preset: Preset) -> Preset:
         """The preset under this policy, in place of the one that it had."""
         if preset.policy == self.handlers:

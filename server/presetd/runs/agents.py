@@ -163,9 +163,9 @@ class Agents:
         """What the id serves now. Raises Refusal."""
         return self._catalogue.get(preset_id)
 
-    def now(self, preset: Preset, draft: bool) -> Preset:
-        """What a run on that revision must pass now. A draft follows only the policy. Raises Refusal."""
-        return self._catalogue.under_policy(preset) if draft else self.served(preset.id)
+    def now(self, preset: Preset, started: RunStarted) -> Preset:
+        """What a run on that revision must pass now. Raises Refusal."""
+        return self._catalogue.guarded(preset, started.by_editor) if started.draft else self.served(preset.id)
 
     async def of_preset(self, preset: Preset, plain: bool = False) -> LiveAgent:
         """Its revision is stored first, so that a run can outlive the file."""

@@ -278,10 +278,10 @@ class Runs:
         return log
 
     async def _agent_now(self, preset_id: str, started: RunStarted) -> LiveAgent:
-        """The preset as it is now. A draft has no file to follow, so it follows only the policy."""
+        """The preset as it is now. A draft has no file to follow, so it takes up only guards."""
         if started.draft:
             draft = (await self.agents.of_run(preset_id, started)).preset
-            return await self.agents.of_preset(self.agents.now(draft, draft=True), started.plain)
+            return await self.agents.of_preset(self.agents.now(draft, started), started.plain)
         return await self.agents.of_preset(self.catalogue.get(preset_id), started.plain)
 
     async def _secrets_of(

@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
+ANY = ""  # stands for a key that only the evaluation tells
+
 _TYPES = {"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"}
 _TIME_PARTS = "Date DayOfMonth DayOfWeek DayOfYear FullYear Hours Milliseconds Minutes Month Seconds"
 _FUNCTIONS = {
@@ -48,8 +50,7 @@ def holds(condition: str, values: Mapping[str, Any]) -> bool | None:
     return result if isinstance(result, bool) else None
 
 
-def keys_read(condition: str, name: str) -> set[str] | None:
-    """The keys of the mapping `name` that the condition reads. None if it may read any."""
+def keys_read(condition: str, name: str) -> set[str]:
+    """The keys of the mapping `name` that the condition reads. With ANY, it may read all."""
     access = rf"""\b{name}\b(?:\.(\w+)\b(?!\s*\()|\[["']([\w-]+)["']\])?"""
-    keys = {dotted or indexed for dotted, indexed in re.findall(access, condition)}
-    return None if "" in keys else keys
+    return {dotted or indexed for dotted, indexed in re.findall(access, condition)}

@@ -90,7 +90,9 @@ function PolicyNote({ guards, admin }: { guards: string[]; admin: boolean }) {
   if (!guards.length) return null;
   return (
     <Notice tone="accent" icon={ShieldCheck}>
-      <strong>Guards from {admin ? <a href={href(["presets", "_policy"])}>the policy</a> : "the policy"}:</strong>{" "}
+      <strong>
+        Guards from {admin ? <a href={href(["presets", "_policy"])}>the policy</a> : "the policy"}:
+      </strong>{" "}
       {guards.join(", ")}. They apply to every preset, and can’t be changed here.
     </Notice>
   );

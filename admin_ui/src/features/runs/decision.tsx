@@ -57,7 +57,8 @@ export function Decision(
         </span>
       </p>
       <p class="muted">
-        {WHY[wait.why]} {call.needs_approver && "An approver or an admin must decide."}
+        {(unknown || !call.asked_by.length) && WHY[wait.why]}{" "}
+        {call.needs_approver && "An approver or an admin must decide."}
       </p>
       {!unknown && call.asked_by.map((reason) => <p key={reason}>Asked by {reason}</p>)}
       <CallFacts call={call} variables={variables} fixed={wait.fixed} />

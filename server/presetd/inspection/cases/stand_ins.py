@@ -145,7 +145,7 @@ class OneAgent(Agents):
     def __init__(self, agent: LiveAgent) -> None:
         self._agent = agent
 
-    def now(self, preset: Preset, draft: bool) -> Preset:
+    def now(self, preset: Preset, started: RunStarted) -> Preset:
         return preset  # it was checked beside the policy just now
 
     async def of_preset(self, preset: Preset, plain: bool = False) -> LiveAgent:

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from presetd.contracts.handler import HandlerEntry
 from presetd.handlers import HANDLERS
 from presetd.handlers.python import PythonHandler
-from presetd.handlers.rules import RulesHandler
 from presetd.presets.check.decoding import as_meant, decode
 from presetd.presets.check.python_handlers import class_findings
 from presetd.presets.check.references import environment_findings
@@ -67,8 +66,8 @@ def controls_loop(name: str, item: Node) -> bool:
 def read_handler(name: str, item: Node, site: Site, problems: Problems) -> tuple[HandlerEntry | None, Node]:
     handler, node = decode(HANDLERS[name], with_tag(item, "type", name), problems)
     problems.add_findings(node, environment_findings(handler))
-    if isinstance(handler, RulesHandler):
-        problems.add_findings(node, handler.faults())
+    if handler is not None and handler.admin_only:  # a guard is checked whatever the tools are
+        problems.add_findings(node, handler.findings([]))
     if isinstance(handler, PythonHandler):
         findings, file_versions = class_findings(handler, site)
         problems.add_findings(node, findings)

@@ -87,6 +87,9 @@ class Linker:
         if (policy := self.shared.policy.in_force) is None:
             self.problems.found += errors(self.shared.policy.problems)
             return None
+        for _, secret in (each for handler in policy.handlers for each in self.secrets_read(handler)):
+            message = f"{quoted(secret)} can't be secret: a rule of _policy.yaml reads it. Rename it."
+            self.problems.add(root.find("variables", secret).place, "misplaced-secret", message)
         has_python = any(isinstance(each, PythonHandler) for each in (*self.handlers, *policy.handlers))
         other_models = self.other_models() if has_python else {}
         sources = msgspec.json.encode(self.sources)
@@ -207,6 +210,9 @@ class Linker:
             return
         self.handlers.append(handler)
         self.problems.add_findings(node, self.variable_findings(handler))
+        for index, secret in self.secrets_read(handler):
+            message = f"{quoted(secret)} is a secret variable, so a rule can't read it."
+            self.problems.add(node.find("rules", index, "when").place, "misplaced-secret", message)
         own = next(iter(self.models.values()), None)
         if handler.needs_window and own and not own.context_window:
             message = f"The model has no `contextWindow`, so {handler.title} acts only on an overflow error,"
@@ -216,7 +222,8 @@ class Linker:
             self.add_model(model, node.find(*path).place)
         if not self.all_tools_known:
             return
-        self.problems.add_findings(node, handler.findings(list(self.tool_lines)))
+        if not handler.admin_only:
+            self.problems.add_findings(node, handler.findings(list(self.tool_lines)))
         if isinstance(handler, RulesHandler):
             self.problems.add_findings(
                 node, handler.idle([*self.tool_lines, *self.handler_tools], "this preset")
@@ -226,6 +233,9 @@ class Linker:
                 advice = self.problems.suggest(tool, self.tool_lines) or " Add it under `tools`."
                 message = f"This preset has no tool {quoted(tool)}.{advice}"
                 self.problems.add(node.find(*path).place, "unknown-tool", message)
+
+    def secrets_read(self, handler: HandlerEntry) -> list[tuple[int, str]]:
+        return list(handler.secrets_read(self.secret_variables)) if isinstance(handler, RulesHandler) else []
 
     def add_tool(self, item: Node) -> None:
         file = self.shared.tools

@@ -87,6 +87,7 @@ async def readiness(request: Request) -> Response[Any]:
 async def chat(request: Request) -> Response[Any]:
     body = await body_of(request, DraftChatBody)
     ask = replace(ask_of(request, body), draft=body.draft is not None, in_ui=True)
+    ask = replace(ask, by_editor=request.auth.role != "admin")
     preset = await _preset(request, request.path_params["id"], body.draft)
     feed = await services(request).runs.chat(preset, ask, request.auth)
     return await answer(request, feed, body.stream)
