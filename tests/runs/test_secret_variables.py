@@ -189,6 +189,10 @@ def test_it_is_an_error_wherever_it_could_show(site):
     mcp = {"type": "mcp", "url": "http://127.0.0.1:1/mcp"}
     site.write("_tools.yaml", {"shared": mcp})
     misplaced = {
+        "rule": {
+            "handlers": [{"type": "rules", "rules": [{"when": "variables.token == 'a'", "then": "deny"}]}]
+        },
+        "mcp-header": {"tools": [mcp | {"headers": {"X-Token": read}}]},
         "prompt": {"systemPrompt": read},
         "tool-prompt": {"tools": [{"use": "clock", "aiContextToolPrompt": read}]},
         "root": {"tools": [{"use": "files", "root": f"../files/{read}"}]},
@@ -199,8 +203,31 @@ def test_it_is_an_error_wherever_it_could_show(site):
         site.preset(name, variables=SECRET, **settings)
     lines = site.cli("check").stdout.splitlines()
     assert [
-        n for n in misplaced if not any(f"{n}.yaml" in x and "misplaced-secret" in x for x in lines)
+        n for n in misplaced if not any(f"{n}.yaml" in x and "error misplaced-" in x for x in lines)
     ] == []
+
+
+def test_a_rule_of_the_policy_cannot_read_it(site):
+    rules = [{"when": "variables['token'] == 'a'", "then": "deny"}]
+    site.write("_policy.yaml", {"handlers": [{"type": "rules", "rules": rules}]})
+    refusal = site.serve(variables=SECRET, tools=["clock"]).send_chat("Go", variables=GIVEN)
+    assert "misplaced-secret" in ok(refusal, 503)["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("when", "status"), [("args.key == 'other'", "denied"), ("size(variables) != 1", "succeeded")]
+)
+def test_a_rule_sees_it_neither_in_args_nor_in_variables(site, echo, when, status):
+    server = site.serve(**spec(echo), handlers=[{"type": "rules", "rules": [{"when": when, "then": "deny"}]}])
+    site.provider.script(call("orders"), say("Done."))
+    assert statuses(server.chat("Go", variables=GIVEN)) == [status]
+
+
+def test_it_is_taken_out_of_an_attached_text(site, echo):
+    site.provider.script(say("Seen."))
+    file = {"media_type": "text/plain", "data": base64.b64encode(f"key={TOKEN}".encode()).decode()}
+    site.serve(**spec(echo)).chat("Look", variables=GIVEN, attachments=[file])
+    assert "key=[secret]" in repr(site.provider.requests)
 
 
 def test_an_editor_can_neither_turn_it_off_nor_send_it_elsewhere(site):

@@ -54,6 +54,9 @@ def asked_by_rules(
     if tool := own.toolbox.get(name):
         names, name = tool.names, tool.tool.name
         arguments = arguments | tool.own_arguments.values(own.variables(turn.run))
+        # A condition that reads one of these can't be worked out, so its rule applies.
+        secret = tool.own_arguments.made_of(own.preset.secret_variables)
+        arguments = {key: value for key, value in arguments.items() if key not in secret}
     as_sent, asked = replace(call, name=name, arguments=arguments), []
     for agent in agents:
         for handler, origin in agent.rules:

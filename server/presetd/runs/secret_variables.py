@@ -1,6 +1,7 @@
 """Takes the secret variables out of a request, and seals them in the commit that sets their run going."""
 
 import asyncio
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
 from typing import Self
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from presetd import events as e
 from presetd.config.redaction import SHORTEST_SECRET, Secrets
 from presetd.contracts.store import Key, RunRow, Store
+from presetd.domain.messages import Attachment, Message, UserMessage
 from presetd.domain.views import DecisionBody
 from presetd.errors import Refusal
 from presetd.events.turn import Change
@@ -68,11 +70,22 @@ class Given:
         return await asyncio.to_thread(
             lambda: replace(
                 ask,
-                messages=[replace(message, text=blank(message.text)) for message in ask.messages],
+                messages=[_blanked(message, blank) for message in ask.messages],
                 instructions=blank(ask.instructions),
                 variables={name: blank(value) for name, value in ask.variables.items()},
             )
         )
+
+
+def _blanked(message: Message, blank: Callable[[str], str]) -> Message:
+    def file(each: Attachment) -> Attachment:
+        if not each.is_text:
+            return each
+        return replace(each, data=b64encode(blank(b64decode(each.data).decode()).encode()).decode())
+
+    if isinstance(message, UserMessage):
+        message = replace(message, attachments=tuple(map(file, message.attachments)))
+    return replace(message, text=blank(message.text))
 
 
 async def without_values(body: DecisionBody, values: list[str]) -> DecisionBody:

@@ -47,6 +47,10 @@ class Fixed:
             )
         return {name: self.value(name, variables) for name in self._values}
 
+    def made_of(self, names: Iterable[str]) -> set[str]:
+        """The arguments that read any of those variables."""
+        return {name for name, written in self._values.items() if variables_in(written).intersection(names)}
+
     def varying(self) -> Iterator[tuple[str, set[str], str]]:
         """Each argument that reads variables, their names, and a text that is equal for equal checks."""
         for name, written in self._values.items() if self._read else ():

@@ -84,22 +84,25 @@ export function VariablesDialog({ preset, settings, onChange, onClose }: Props) 
       {Object.entries(preset.variables).map(([name, usual], index) => {
         const secret = isSecret(usual), required = typeof usual !== "string" && usual.required;
         const [values, setValues] = secret ? [secrets, setSecrets] : [variables, setVariables];
-        return (
-          <Field
-            key={name}
-            label={name}
-            hint={secret ? "Secret. It is forgotten when you leave this page." : undefined}
-          >
-            <input
-              {...(secret ? { type: "password" as const, autocomplete: "new-password" } : {})}
-              autofocus={index === 0}
-              required={required}
-              placeholder={typeof usual === "string" ? usual : required ? "Required" : ""}
-              value={values[name] ?? ""}
-              onInput={(event) => setValues({ ...values, [name]: event.currentTarget.value })}
-            />
-          </Field>
-        );
+        const input = {
+          autofocus: index === 0,
+          required,
+          placeholder: typeof usual === "string" ? usual : required ? "Required" : "",
+          value: values[name] ?? "",
+          onInput: (event: { currentTarget: HTMLInputElement }) =>
+            setValues({ ...values, [name]: event.currentTarget.value }),
+        };
+        return secret
+          ? (
+            <Field key={name} label={name} hint="Secret. It is forgotten when you leave this page.">
+              <input type="password" autocomplete="new-password" {...input} />
+            </Field>
+          )
+          : (
+            <Field key={name} label={name}>
+              <input {...input} />
+            </Field>
+          );
       })}
       <Field label="user" hint="The end user that an app would name. Another user starts a new chat.">
         <input maxLength={200} value={user} onInput={(event) => setUser(event.currentTarget.value)} />
