@@ -6,7 +6,7 @@ from tests.support import clerk
 from tests.support.clerk import ending, statuses
 from tests.support.client import ok, refused
 from tests.support.provider import call, error, say
-from tests.support.repository import API, check, save
+from tests.support.repository import API, check, git, history, read, save
 
 PLAYGROUND = f"{API}/playground/agent"
 BIG = {"tools": ["refund"], "when": "args.total > 500", "then": "approver", "message": "Four eyes."}
@@ -237,6 +237,18 @@ def test_an_editor_gets_around_no_rule(site, ledger):
 
     site.preset(**spec | {"handlers": [first, second | {"type": "rulez"}]})
     refused(save(editor, text(**spec | {"handlers": [first]})), 403, "editor_limit")
+
+
+def test_an_editor_restores_no_version_from_before_a_guard(site):
+    git(site.root, "init", "--quiet")
+    server = site.start()
+    for source in ("title: Old", "handlers: [mask]"):
+        ok(save(server, source))
+    body = {"commit": history(server)[-1]["commit"], "base": read(server)["base"]}
+
+    refused(
+        server.as_key("ed", "editor").post(f"{API}/presets/agent/restore", json=body), 403, "editor_limit"
+    )
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,7 @@ def test_a_pull_is_live_unless_it_breaks_something(site, team):
     for name, text, code in [
         ("agent.yaml", "model: other\n", "unknown-model"),
         ("_models.yaml", "", "unknown-model"),
+        ("_policy.yaml", "handlers: [{type: rules, rules: [{when: a b, then: deny}]}]", "invalid-condition"),
         ("agent.test.yaml", "- {name: a, messages: [hi], expct: {}}", "unknown-key"),
         ("tools/tax.py", "def vat(:", "broken-python"),
         ("tools/tax.py", "def renamed(): ...", "broken-python"),
