@@ -157,3 +157,15 @@ def test_every_ask_takes_a_scripted_reply_even_at_the_end(site, provider):
 def test_a_broken_handler_fails_a_case_whose_status_fits(site, body, status, expected):
     code, output = play(site, body, replies=[{"text": "Hi."}], expect={"status": status})
     assert code == 1 and expected in output
+
+
+def test_connect_loads_the_classes_of_the_policy(site):
+    site.preset()
+    site.write("_policy.yaml", {"handlers": ["mask", handler(site, PASSES, settings={"mots": 2})]})
+    assert (problems(), traced(site)) == ([], [])
+    for paths in ([], ["presets/agent.yaml"]):
+        (found,) = problems("--connect", *paths)
+        assert found.startswith("error broken-python") and "no field `mots`" in found
+    site.write("_policy.yaml", {"handlers": [handler(site, PASSES)]})
+    result = presetd("check", "--connect")
+    assert result.exit_code == 0 and "_policy, line 2: 0 tools from house.py:House" in result.output

@@ -13,9 +13,11 @@ from presetd.config.redaction import Secrets
 from presetd.handlers.bound import HOOKS, Bound
 from presetd.handlers.python import PythonHandler, by_name
 from presetd.handlers.rules import RulesHandler
-from presetd.presets.check.checker import Checked, Report
+from presetd.presets.check.checker import POLICY, Checked, Report
 from presetd.presets.check.entries import long_form
+from presetd.presets.check.policy import PolicyFile
 from presetd.presets.check.references import named
+from presetd.presets.policy import Policy
 from presetd.presets.preset import Preset
 from presetd.presets.problems import printable, quoted
 from presetd.presets.yaml.document import read
@@ -58,13 +60,20 @@ def with_loading(report: Report, site: Site, connect: bool) -> tuple[Report, lis
         for checked in report.presets.values()
         if checked.preset and _has_something_to_load(checked.preset, connect)
     ]
-    if not chosen:
+    policy = report.shared.policy
+    of_policy = connect and any(isinstance(h, PythonHandler) for h in (policy.in_force or Policy()).handlers)
+    if not (chosen or of_policy):
         return report, listed
     presets, problems = dict(report.presets), set(report.problems)
 
     async def load() -> None:
         from presetd.runs.http_client import open_http
 
+        if of_policy:
+            found = Problems(policy.file)
+            secrets = _secrets_of([each.preset for each in report.presets.values() if each.preset])
+            listed.extend(await _load_policy(policy, site, secrets, found))
+            problems.update(found.found)
         async with open_http() as http:
             for checked, preset in chosen:
                 found = Problems(checked.file)
@@ -126,8 +135,7 @@ async def _load(
     for bound, item, _ in classes:
         if bound.name in clashes:
             problems.add(item.find("class").place, "duplicate-tool", clashes[bound.name])
-        hooks = [*(hook for hook in HOOKS if hook in bound.hooks), *(f"/{word}" for word in bound.commands)]
-        listed.append(Listed(preset.id, item.at[0], printable(bound.name), list(bound.tools), hooks))
+        listed.append(_listed_class(preset.id, bound, item))
 
     given = {*others, *(each.name for each in toolbox.all())} - {REGISTRY}
     if not all(source.entry.known_in_advance for source, _ in loaded):
@@ -155,9 +163,7 @@ async def _load_classes(
     from presetd.runs.python_handlers import load_handler, tool_sources
 
     reported = {(each.line, each.column) for each in checked.problems if each.code == BROKEN}
-    texts = [text for model in (preset.models | preset.other_models).values() for text in model.secrets()]
-    secrets = Secrets(texts + [text for source in preset.tools for text in source.entry.secrets()])
-    classes = []
+    secrets, classes = _secrets_of([preset]), []
     items = _items(root, "handlers", "type")
     for (name, entry), item in zip(by_name(preset.own_handlers).items(), items, strict=True):
         if isinstance(entry, PythonHandler) and (place := item.find("class").place) not in reported:
@@ -167,6 +173,34 @@ async def _load_classes(
             else:
                 classes.append((bound, item, tool_sources(bound)))
     return classes
+
+
+async def _load_policy(policy: PolicyFile, site: Site, secrets: Secrets, problems: Problems) -> list[Listed]:
+    """Its classes are loaded once, and not for each preset."""
+    from presetd.runs.python_handlers import load_handler
+
+    reported = {(each.line, each.column) for each in policy.problems if each.code == BROKEN}
+    handlers = by_name((policy.in_force or Policy()).handlers)
+    listed = []
+    for (name, entry), item in zip(handlers.items(), policy.nodes, strict=True):
+        if isinstance(entry, PythonHandler) and (place := item.find("class").place) not in reported:
+            bound = await load_handler(name, entry, site)
+            if bound.error:
+                problems.add(place, BROKEN, secrets.blank(bound.error))
+            else:
+                listed.append(_listed_class(POLICY, bound, item))
+    return listed
+
+
+def _secrets_of(presets: list[Preset]) -> Secrets:
+    models = [model for preset in presets for model in (preset.models | preset.other_models).values()]
+    texts = [text for preset in presets for source in preset.tools for text in source.entry.secrets()]
+    return Secrets(texts + [text for model in models for text in model.secrets()])
+
+
+def _listed_class(owner: str, bound: Bound, item: Node) -> Listed:
+    hooks = [*(hook for hook in HOOKS if hook in bound.hooks), *(f"/{word}" for word in bound.commands)]
+    return Listed(owner, item.at[0], printable(bound.name), list(bound.tools), hooks)
 
 
 def _kind(source: ToolSource) -> str:

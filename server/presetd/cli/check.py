@@ -115,7 +115,7 @@ def _check_folder(
     if names is not None:
         asked = set(map(printable, names))
         used = {problem for checked in report.presets.values() for problem in checked.problems}
-        problems = [problem for problem in problems if problem.file in asked or problem in used]
+        problems = [p for p in problems if p.file in asked or p in used or _stops_all(p)]
         # Only the whole folder tells whether a rule of the policy is idle.
         problems = [p for p in problems if not (p.code == "idle-rule" and is_policy(p.file))]
     # The server only warns, since it still serves the preset. A check must not let it pass.
@@ -133,6 +133,10 @@ def _check_folder(
         for problem in problems
     }
     return len(report.presets), located, listed
+
+
+def _stops_all(problem: Problem) -> bool:
+    return problem.code == BROKEN and is_policy(problem.file)
 
 
 def _without_keys(found: dict[Problem, str]) -> dict[Problem, str]:
