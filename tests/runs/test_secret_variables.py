@@ -2,6 +2,7 @@
 
 import base64
 import json
+import signal
 import stat
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,6 +13,7 @@ import pytest
 from tests.store.formats.make import dump_of
 from tests.support.clerk import ending, statuses
 from tests.support.client import ok, refused
+from tests.support.collector import collector
 from tests.support.postgres import cluster
 from tests.support.provider import call, error, say
 
@@ -244,3 +246,54 @@ def test_an_editor_can_neither_turn_it_off_nor_send_it_elsewhere(site):
     refused(save(variables=SECRET, tools=["other"]), 403, "editor_limit")
     refused(save(variables=SECRET, systemPrompt="{{ token }}"), 422, "invalid_preset")
     ok(save(variables=SECRET, systemPrompt="Be brief."))
+
+
+def test_an_sdks_receipt_tells_values_apart_and_lets_nobody_try_guesses(site, echo, monkeypatch):
+    server = site.serve(**spec(echo))
+    site.provider.respond = lambda request: say("Done.")
+    store, keys = server.services.runs.store, []
+    append = store.append
+
+    async def watching(commit):
+        keys.extend([commit.receipt.key] if commit.receipt else [])
+        await append(commit)
+
+    monkeypatch.setattr(store, "append", watching)
+    for key, token in [(KEY, TOKEN), (KEY, TOKEN), (KEY, FRESH), (KEY[::-1], TOKEN)]:
+        monkeypatch.setenv("PRESETD_SEAL_KEY", key)
+        messages, more = [{"role": "user", "content": "Go"}], {"variables": {"token": token}}
+        server.openai().chat.completions.create(model="agent", messages=messages, extra_body=more)
+    assert keys[0] == keys[1] and len(set(keys)) == 3
+
+
+PYTHON_TOOL = """
+def orders(key: str, fail: bool = False):
+    "Lists orders."
+    if fail:
+        raise ValueError(f"Refused {key}")
+    return {"backwards": key[::-1], "key": key}
+"""
+
+
+def test_openapi_and_python_tools_get_it_and_no_span_or_log_does(site, echo):
+    body = {"content": {"application/json": {"schema": {"type": "object", "properties": {"key": {}}}}}}
+    query = {"name": "t", "in": "query", "schema": {"type": "string"}}
+    operation = {"operationId": "list", "parameters": [query], "requestBody": body}
+    site.write("api.json", json.dumps({"openapi": "3.0.0", "paths": {"/orders": {"post": operation}}}))
+    site.write("shop.py", PYTHON_TOOL)
+    fixed = {"key": "{{ token }}"}
+    api = {"type": "openapi", "spec": "api.json", "baseUrl": f"http://127.0.0.1:{echo.server_port}"}
+    api |= {"headers": {"Authorization": "Bearer {{ token }}"}, "fixed": fixed | {"t": "{{ token }}"}}
+    python = {"type": "python", "function": "shop.py:orders", "fixed": fixed}
+    site.preset(variables=SECRET, tools=[api, python])
+    site.provider.script(call("list"), call("orders"), call("orders", {"fail": True}), say("Done."))
+    with collector() as (url, spans):
+        server = site.spawn(env={"OTEL_EXPORTER_OTLP_ENDPOINT": url})
+        run = server.send_chat("Go", variables={"token": FRESH}).json()
+        assert server.kill(signal.SIGTERM) == 0
+
+    assert echo.got == [{"path": f"/orders?t={FRESH}", "header": f"Bearer {FRESH}", "fixed": FRESH}]
+    assert FRESH[::-1] in run["tool_calls"][1]["result"]
+    assert "Refused [secret]" in repr(run)
+    assert b"execute_tool list" in b"".join(spans)
+    assert_nowhere(repr([run, spans, site.provider.requests, server.output]) + dump_of(site.database))

@@ -30,7 +30,7 @@ class Given:
     """The values that one request gives."""
 
     def __init__(self, values: dict[str, str], seal: Seal | None) -> None:
-        self.values, self._seal = values, seal
+        self.values, self.seal = values, seal
 
     @classmethod
     async def of(cls, store: Store, preset: Preset, variables: Mapping[str, str], keep: bool = True) -> Self:
@@ -48,7 +48,7 @@ class Given:
 
     def sealed_by(self, step: Step) -> Step:
         """The step also stores the values for the run that it answers with, unless that has ended."""
-        if not (seal := self._seal):
+        if not (seal := self.seal):
             return step
 
         def sealing(change: Change) -> str:

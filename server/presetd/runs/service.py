@@ -32,7 +32,7 @@ from presetd.runs.waiting import with_present_needs
 from presetd.sessions.feed import Feed
 from presetd.sessions.log import SessionLog, Sessions
 from presetd.sessions.quota import over_quota
-from presetd.sessions.resends import KeyedResend, Resend
+from presetd.sessions.resends import KeyedResend, Resend, SdkResend
 from presetd.sessions.transcript import entries_of, fold, transcript
 from presetd.store import open_store
 from presetd.store.sealing import unseal
@@ -64,6 +64,8 @@ class Runs:
         await agent.load_handlers()
         agent.keep_values_whole()
         given = await Given.of(self.store, preset, ask.variables, keep=not ask.plain)
+        if given.values and isinstance(resend, SdkResend):
+            resend.conceal(given.seal)
         ask = await given.taken_out_of(ask)
         command = ask.command(agent)
         if command and command.word in ("approve", "deny"):

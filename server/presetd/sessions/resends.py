@@ -4,12 +4,14 @@ import asyncio
 import hashlib
 import secrets
 import time
+from contextlib import suppress
 
 import msgspec
 
 from presetd.contracts.store import Receipt, RunFilter, RunRow, Store
-from presetd.errors import Refusal
+from presetd.errors import Refusal, SealError
 from presetd.sessions.log import Sessions
+from presetd.store.sealing import Seal, seal_of
 
 SDK_RESEND_SECONDS = 600
 # A resend can overtake the news that its first try has hung up, so it looks again after these pauses.
@@ -55,11 +57,16 @@ class SdkResend:
 
     def __init__(self, sender: object, body: bytes, first_try: bool, worker: str) -> None:
         """`worker` is empty for a client that doesn't count its tries, whose answer then costs no write."""
-        self._key = _hash("sdk", sender, hashlib.sha256(body).digest())
+        self._key = self._plain_key = _hash("sdk", sender, hashlib.sha256(body).digest())
+        self._may_hold_secrets = b'"variables"' in body
         self._first_try = self._starts_new_run = first_try
         self._worker, self._token = worker, secrets.token_hex(8)
         self._connected = f"{worker} {self._token}"
         self.may_be_repeat = False  # it joins no run, and yet its first try may have been served
+
+    def conceal(self, seal: Seal | None) -> None:
+        """For a body with secret variables. They tell senders apart, and the receipt outlasts the run."""
+        self._key = seal.digest(self._plain_key) if seal else secrets.token_hex(32)
 
     def receipt(self) -> Receipt:
         return Receipt(self._key, self._connected, "", time.time(), replaces=self._starts_new_run)
@@ -78,8 +85,12 @@ class SdkResend:
 
     async def refused(self, store: Store) -> None:
         """A refused first try will be resent, and that must not pass for the resend of an earlier one."""
-        if self._first_try:
-            await store.drop_receipt(self._key)
+        if not self._first_try:
+            return
+        await store.drop_receipt(self._plain_key)
+        if self._may_hold_secrets:  # it may have been refused before its body was read
+            with suppress(SealError):
+                await store.drop_receipt((await seal_of(store)).digest(self._plain_key))
 
     async def hung_up(self, store: Store) -> None:
         await store.swap_receipt(self._key, self._connected, f"{_HUNG_UP} {self._token}")

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import hmac
 import os
 import secrets
 import tempfile
@@ -23,6 +24,11 @@ class Seal:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         self._cipher = AESGCM(hashlib.sha256(key).digest())
+        self._key = key
+
+    def digest(self, text: str) -> str:
+        """A hash against which nobody without the key can try guesses."""
+        return hmac.digest(hmac.digest(self._key, b"digest", "sha256"), text.encode(), "sha256").hex()
 
     def close(self, run_id: str, name: str, value: str) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
