@@ -286,3 +286,31 @@ def test_a_fault_in_long_arguments_quotes_no_part_of_a_value(site, provider):
 
     assert "…" in last(provider.requests[1])
     assert not re.search("DE8|3704|0130", json.dumps(provider.requests))
+
+
+@pytest.mark.parametrize("change", ["policy", "preset", "deleted", "restart"])
+def test_a_mask_that_comes_while_a_run_waits_holds_for_the_rest_of_it(site, provider, change):
+    tools = [FILES | {"approval": True}]
+    server = site.serve(tools=tools)
+    provider.script(write(ANNA), write("To [EMAIL_1]"), say("Saved [EMAIL_1]"))
+    run = server.chat(f"Save {ANNA}")
+    site.preset(tools=tools, handlers=["mask"] if change == "preset" else [])
+    site.write("_policy.yaml", {"handlers": [] if change == "preset" else ["mask"]})
+    if change == "deleted":
+        (site.folder / "agent.yaml").unlink()
+    if change == "restart":
+        server.stop()
+        server = site.start()
+    server.reload()
+
+    run = ok(server.decide(run, "deny"))
+    if change != "deleted":
+        site.write("_policy.yaml", "")
+        server.reload()
+        run = ok(server.decide(run, "approve"))
+        assert (site.root / "workspace/a.md").read_text() == f"To {ANNA}"
+
+    assert run["text"] == f"Saved {ANNA}"
+    assert ["anna" in json.dumps(request) for request in provider.requests] == [True, False, False]
+    views = [ok(server.get(f"/admin/api/runs/{run['id']}/requests/{n}"))["body"] for n in (1, 2, 3)]
+    assert views == provider.requests

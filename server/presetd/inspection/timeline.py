@@ -17,7 +17,7 @@ from presetd.events.run import RunState, answering, moment
 from presetd.events.session import SessionState
 from presetd.events.turn import Change, Turn
 from presetd.loop.model_settings import for_model, without_refused
-from presetd.runs.agents import Agents
+from presetd.runs.agents import GAINED_MASKS, Agents
 from presetd.runs.waiting import Awaited, describe, with_present_needs
 from presetd.sessions.log import SessionLog
 from presetd.sessions.packing import Unpacker
@@ -285,4 +285,5 @@ async def sent_in_round(agents: Agents, log: SessionLog, run_id: str, number: in
             break
     model = answering(agent.preset.model, fallbacks)
     request = without_refused(for_model(request, agent.preset, model), turn.run, model)
-    return Sent(model, agent.shown_body(model, await agent.as_sent(request, masked)))
+    masking = await agents.with_masks(agent, run, turn.run.memory.get(GAINED_MASKS, []))
+    return Sent(model, agent.shown_body(model, await masking.as_sent(request, masked)))

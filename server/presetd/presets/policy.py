@@ -40,3 +40,9 @@ class Policy(Struct, frozen=True):
             handlers=(*preset.own_handlers, *self.handlers),
             policy=self.handlers,
         )
+
+
+def with_guards(preset: Preset, guards: list[HandlerEntry]) -> Preset:
+    """The preset with more guards, as if its policy had held them."""
+    stored = msgspec.json.decode(preset.sources, type=Sources)
+    return Policy(preset.policy, stored.policy or []).after(guards).applied_to(preset)

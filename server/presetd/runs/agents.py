@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
+import msgspec
 from aiohttp import ClientSession
 from cachetools import LRUCache
 from msgspec.structs import replace
@@ -19,11 +20,13 @@ from presetd.errors import GenerationError, Refusal, StoreError, UnsetVariable
 from presetd.events import Hook, RunStarted
 from presetd.events.run import RunState
 from presetd.handlers.bound import Bound, unloaded
+from presetd.handlers.mask import Mask
 from presetd.loop.agent import Agent
 from presetd.loop.commands import commands_of
 from presetd.presets.catalogue import Catalogue
 from presetd.presets.check.checker import restore
 from presetd.presets.check.references import needed_environment
+from presetd.presets.policy import with_guards
 from presetd.presets.preset import Preset
 from presetd.presets.problems import printable
 from presetd.providers import connect
@@ -33,6 +36,7 @@ from presetd.tools.toolbox import LoadedTool, Toolbox
 from presetd.util.file_versions import changed
 
 PLAIN_HOOKS: frozenset[Hook] = frozenset({"on_message", "before_request"})  # all that a plain run keeps
+GAINED_MASKS = "gained_masks"  # in a run's memory, from which its requests are rebuilt
 MAX_PRESETS = 1024
 MAX_AGENTS_PER_PRESET = 4  # revisions and drafts, or each edit would leave its tools in memory
 
@@ -166,6 +170,28 @@ class Agents:
     def now(self, preset: Preset, started: RunStarted) -> Preset:
         """What a run on that revision must pass now. Raises Refusal."""
         return self._catalogue.guarded(preset, started.by_editor) if started.draft else self.served(preset.id)
+
+    def gained_masks(self, own: Agent, run: RunState) -> list[Any]:
+        """The `mask` entries that the run's preset or the policy has got since the run began, as data."""
+        gained = list(run.memory.get(GAINED_MASKS, ()))
+        for handler in self._guarded(own.preset, run.started).handlers:
+            if isinstance(handler, Mask) and handler not in own.masks:
+                data = msgspec.json.decode(msgspec.json.encode(handler))
+                gained += [] if data in gained else [data]
+        return gained
+
+    def _guarded(self, preset: Preset, started: RunStarted) -> Preset:
+        """Unlike `now`, this also gives the policy of a preset that has been deleted."""
+        try:
+            return self._catalogue.guarded(preset, started.by_editor or not started.draft)
+        except Refusal:
+            return preset
+
+    async def with_masks(self, own: LiveAgent, run: RunState, gained: list[Any]) -> LiveAgent:
+        if not gained:
+            return own
+        preset = with_guards(own.preset, [msgspec.convert(each, Mask) for each in gained])
+        return await self.of_preset(preset, run.started.plain)
 
     async def of_preset(self, preset: Preset, plain: bool = False) -> LiveAgent:
         """Its revision is stored first, so that a run can outlive the file."""

@@ -31,7 +31,9 @@ async def run_end_hooks(session: SessionLog, run_id: str, agents: Agents) -> Non
 
     with suppress(Conflict):  # the session was erased
         try:
-            agent = await agents.of_run(session.row.preset, session.state.runs[run_id].started)
+            run = session.state.runs[run_id]
+            own = await agents.of_run(session.row.preset, run.started)
+            agent = await agents.with_masks(own, run, agents.gained_masks(own, run))
         except Refusal as refusal:
             log.error("No `on_end` hook runs for %s. %s", run_id, refusal)
         else:

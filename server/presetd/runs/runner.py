@@ -15,7 +15,7 @@ from presetd.loop.loop import advance, hand_on
 from presetd.loop.replies import has_usable_end
 from presetd.loop.results import record
 from presetd.loop.retries import back_off
-from presetd.runs.agents import Agents, LiveAgent
+from presetd.runs.agents import GAINED_MASKS, Agents, LiveAgent
 from presetd.runs.checking import ReplyChecker
 from presetd.runs.current_run import current_run
 from presetd.runs.generation import generate
@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    _agent: LiveAgent
+    _own: LiveAgent  # of the revision that the run began on
+    _agent: LiveAgent  # the same, with the masks that it has gained
     _checks: ReplyChecker
 
     def __init__(self, lease: Lease, agents: Agents) -> None:
@@ -85,11 +86,14 @@ class Runner:
 
     async def _find_agent(self) -> bool:
         try:
-            self._agent = await self._agents.of_run(self.lease.log.row.preset, self.lease.run.started)
+            self._own = await self._agents.of_run(self.lease.log.row.preset, self.lease.run.started)
         except Refusal as refusal:
             message = str(refusal)
             await self.lease.write(lambda turn: fail(turn, None, "internal_error", message))
             return False
+        if gained := self._agents.gained_masks(self._own, self.lease.run):
+            await self.lease.write(lambda turn: turn.remember(GAINED_MASKS, gained))
+        self._agent = await self._agents.with_masks(self._own, self.lease.run, gained)
         self._agent.keep_values_whole()
         self._checks = ReplyChecker(self._agent, self._agents)
         return True

@@ -148,6 +148,9 @@ class OneAgent(Agents):
     def now(self, preset: Preset, started: RunStarted) -> Preset:
         return preset  # it was checked beside the policy just now
 
+    def _guarded(self, preset: Preset, started: RunStarted) -> Preset:
+        return preset
+
     async def of_preset(self, preset: Preset, plain: bool = False) -> LiveAgent:
         return self._agent
 
