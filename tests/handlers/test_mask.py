@@ -314,3 +314,19 @@ def test_a_mask_that_comes_while_a_run_waits_holds_for_the_rest_of_it(site, prov
     assert ["anna" in json.dumps(request) for request in provider.requests] == [True, False, False]
     views = [ok(server.get(f"/admin/api/runs/{run['id']}/requests/{n}"))["body"] for n in (1, 2, 3)]
     assert views == provider.requests
+
+
+def test_a_rule_judges_the_real_value_through_call_tool(site, provider):
+    rule = {"tools": ["write_file"], "when": f"args.content == '{ANNA}'", "then": "deny"}
+    site.write("_policy.yaml", {"handlers": ["mask", {"type": "rules", "rules": [rule]}]})
+    server = site.serve(tools=[FILES | {"alwaysLoaded": True}, {"use": "tool_registry", "mode": "stable"}])
+    for content in ("[EMAIL_1]", "EMAIL_1", "[EMAIL_2]"):
+        arguments = {"path": "a.md", "content": content}
+        provider.script(call("call_tool", {"name": "write_file", "arguments": arguments}))
+    provider.script(say("Done."))
+
+    run = server.chat(f"Save {ANNA} and {BEN}")
+
+    assert [each["status"] for each in run["tool_calls"]] == ["denied", "failed", "succeeded"]
+    assert (site.root / "workspace/a.md").read_text() == BEN
+    assert not re.search("anna|ben@", json.dumps(provider.requests))

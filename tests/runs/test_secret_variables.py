@@ -297,3 +297,13 @@ def test_openapi_and_python_tools_get_it_and_no_span_or_log_does(site, echo):
     assert "Refused [secret]" in repr(run)
     assert b"execute_tool list" in b"".join(spans)
     assert_nowhere(repr([run, spans, site.provider.requests, server.output]) + dump_of(site.database))
+
+
+@pytest.mark.parametrize("variables", [{}, {"token": FRESH}], ids=["none", "renewed"])
+def test_a_message_to_a_waiting_run_may_repeat_its_value(site, echo, variables):
+    server = site.serve(**spec(echo, approval=True))
+    site.provider.script(call("orders"), say("Fine."))
+    server.chat("Go", session="s", variables=GIVEN)
+    run = server.chat(f"/deny {TOKEN} has expired", session="s", variables=variables)
+    assert "[secret] has expired" in repr(site.provider.requests)
+    assert_nowhere(repr([run, site.provider.requests]) + dump_of(site.database))

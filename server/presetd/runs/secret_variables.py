@@ -3,6 +3,7 @@
 import asyncio
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Self
 
 from msgspec.structs import replace
@@ -12,12 +13,13 @@ from presetd.config.redaction import SHORTEST_SECRET, Secrets
 from presetd.contracts.store import Key, RunRow, Store
 from presetd.domain.messages import Attachment, Message, UserMessage
 from presetd.domain.views import DecisionBody
-from presetd.errors import Refusal
+from presetd.errors import Refusal, SealError
 from presetd.events.turn import Change
 from presetd.loop.start import Ask
 from presetd.presets.preset import Preset
 from presetd.presets.problems import printable, quoted
-from presetd.store.sealing import Seal, seal_of
+from presetd.sessions.log import Sessions
+from presetd.store.sealing import Seal, seal_of, unseal
 
 # A value is searched for in every result, and each backslash multiplies the ways in which it can be escaped.
 LONGEST_VALUE = 8192
@@ -62,11 +64,11 @@ class Given:
 
         return sealing
 
-    async def taken_out_of(self, ask: Ask) -> Ask:
+    async def taken_out_of(self, ask: Ask, kept: list[str]) -> Ask:
         """A caller may repeat a value in its text. Of the variables themselves, only the names go on."""
-        if not self.values:
+        if not (values := [*self.values.values(), *kept]):
             return ask
-        blank = Secrets.of_values(self.values.values()).blank
+        blank = Secrets.of_values(values).blank
         return await asyncio.to_thread(
             lambda: replace(
                 ask,
@@ -86,6 +88,17 @@ def _blanked(message: Message, blank: Callable[[str], str]) -> Message:
     if isinstance(message, UserMessage):
         message = replace(message, attachments=tuple(map(file, message.attachments)))
     return replace(message, text=blank(message.text))
+
+
+async def kept_in_session(sessions: Sessions, store: Store, preset: Preset, ask: Ask) -> list[str]:
+    """The values of the session's unfinished run. A `/deny` may repeat one without giving it again."""
+    if not (preset.secret_variables and ask.session):
+        return []
+    row = await store.find_session(ask.owner, preset.id, ask.session)
+    if row and (run := (await sessions.open(row)).state.active):
+        with suppress(SealError):  # the message may be the one that gives the value again
+            return list((await unseal(store, run.id, set(run.secrets))).values())
+    return []
 
 
 async def without_values(body: DecisionBody, values: list[str]) -> DecisionBody:

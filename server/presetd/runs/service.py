@@ -26,7 +26,7 @@ from presetd.runs.decision_hooks import has_text_to_screen, screen_decision
 from presetd.runs.http_client import open_http
 from presetd.runs.observer import Observer
 from presetd.runs.screening import Screening, needs_screening
-from presetd.runs.secret_variables import Given, refuse_unless_renewable, without_values
+from presetd.runs.secret_variables import Given, kept_in_session, refuse_unless_renewable, without_values
 from presetd.runs.supervisor import Supervisor
 from presetd.runs.waiting import with_present_needs
 from presetd.sessions.feed import Feed
@@ -66,7 +66,7 @@ class Runs:
         given = await Given.of(self.store, preset, ask.variables, keep=not ask.plain)
         if given.values and isinstance(resend, SdkResend):
             resend.conceal(given.seal)
-        ask = await given.taken_out_of(ask)
+        ask = await given.taken_out_of(ask, await kept_in_session(self.sessions, self.store, preset, ask))
         command = ask.command(agent)
         if command and command.word in ("approve", "deny"):
             await agent.load()
