@@ -12,6 +12,7 @@ from tests.support.provider import call, calls, error, raw, say
 ANNA, BEN = "anna@example.com", "ben@example.org"
 IBAN, CARD, PHONE = "DE89 3704 0044 0532 0130 00", "4111-1111-1111-1111", "+49 30 901820"
 MASK = {"type": "mask", "words": ["Project Falcon"], "patterns": [r"K-\d{6}"]}
+STABLE = {"use": "tool_registry", "mode": "stable"}
 PNG = {"media_type": "image/png", "data": base64.b64encode(b"\x89PNG\r\n").decode(), "name": "scan.png"}
 
 
@@ -319,7 +320,7 @@ def test_a_mask_that_comes_while_a_run_waits_holds_for_the_rest_of_it(site, prov
 def test_a_rule_judges_the_real_value_through_call_tool(site, provider):
     rule = {"tools": ["write_file"], "when": f"args.content == '{ANNA}'", "then": "deny"}
     site.write("_policy.yaml", {"handlers": ["mask", {"type": "rules", "rules": [rule]}]})
-    server = site.serve(tools=[FILES | {"alwaysLoaded": True}, {"use": "tool_registry", "mode": "stable"}])
+    server = site.serve(tools=[FILES | {"alwaysLoaded": True}, STABLE])
     for content in ("[EMAIL_1]", "EMAIL_1", "[EMAIL_2]"):
         arguments = {"path": "a.md", "content": content}
         provider.script(call("call_tool", {"name": "write_file", "arguments": arguments}))
@@ -330,3 +331,17 @@ def test_a_rule_judges_the_real_value_through_call_tool(site, provider):
     assert [each["status"] for each in run["tool_calls"]] == ["denied", "failed", "succeeded"]
     assert (site.root / "workspace/a.md").read_text() == BEN
     assert not re.search("anna|ben@", json.dumps(provider.requests))
+
+
+def test_a_garbled_placeholder_fails_in_arguments_that_are_encoded_twice(site, provider):
+    server = site.serve(handlers=["mask"], tools=[FILES | {"alwaysLoaded": True}, STABLE])
+    for content in ("To:\nEMAIL_1", "To:\temail_1", "To:\n[EMAIL_1]"):
+        arguments = json.dumps({"path": "a.md", "content": content})
+        provider.script(call("call_tool", {"name": "write_file", "arguments": arguments}))
+    provider.script(say("Done."))
+
+    run = server.chat(f"Save {ANNA}")
+
+    assert [each["status"] for each in run["tool_calls"]] == ["failed", "failed", "succeeded"]
+    assert (site.root / "workspace/a.md").read_text() == f"To:\n{ANNA}"
+    assert "anna" not in json.dumps(provider.requests)

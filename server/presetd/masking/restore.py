@@ -13,6 +13,8 @@ _LONGEST_SCHEME = len("https:\\/")
 _ENDED = re.compile(r".*[ \t\r\n]", re.DOTALL)
 _ENDED_IN_JSON = re.compile(r'.*(?:[ \t\r\n]|(?<!\\)"|(?<=[^\\]\\)n)', re.DOTALL)
 _STRING = re.compile(JSON_STRING)
+# In arguments that are encoded twice, its letter would join the word after it.
+_ESCAPED_BREAK = re.compile(r"\\[nrt]")
 
 
 class Restorer:
@@ -66,6 +68,7 @@ def restore_arguments(
 
     def is_garbled(text: str) -> bool:
         rest = PLACEHOLDER.sub(lambda match: " " if match[0] in values else match[0], text)
+        rest = _ESCAPED_BREAK.sub(" ", rest)
         loose = {m[0] for m in LOOSE.finditer(rest) if f"[{m[1].upper()}_{m[2]}]" in values}
         return bool(LOOKALIKE.search(rest)) or not all(map(was_sent, loose))
 
