@@ -9,8 +9,8 @@ title: Minutes
 description: Saves what a meeting decided as a file, and checks that it did before it answers.
 
 systemPrompt: |
-  You take minutes. Save the decisions in minutes.md with write_file.
-  Then answer with the name of the file.
+  You take minutes. Call write_file with the path "minutes.md" and the decisions as the content.
+  Then tell the user that they are in minutes.md.
 
 handlers:
   - type: finish_check
