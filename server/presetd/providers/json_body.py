@@ -37,7 +37,7 @@ def _pieces(body: dict[str, Any]) -> Iterator[bytes]:
     yield b"{"
     for place, (name, value) in enumerate(body.items()):
         yield (b"," if place else b"") + _encode(name) + b":"
-        if value and isinstance(value, list):
+        if value and isinstance(value, list) and name != "tools":  # they are many, and hold no files
             for index, item in enumerate(value):
                 yield b"," if index else b"["
                 yield _encode(item)

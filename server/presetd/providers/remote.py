@@ -1,22 +1,34 @@
 """What is done around every protocol that speaks HTTP: a legal request goes in, a plain reply comes out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from operator import is_
 from typing import Any
 
 from msgspec.structs import replace
 
 from presetd.contracts.provider import News, Provider, Show
-from presetd.domain.messages import AssistantMessage, Reply, Request
+from presetd.domain.messages import AssistantMessage, Reply, Request, ToolSchema
 from presetd.providers.history import with_user_turns
 from presetd.providers.table import Row
 from presetd.providers.think_tags import ThinkTags, without_thinking
 from presetd.providers.tool_schemas import LegalSchema, legal_schema
 
 
+class _LegalTools:
+    def __init__(self, tools: Sequence[ToolSchema], row: Row) -> None:
+        self._own = tuple(tools)
+        self.schemas = {tool.name: legal_schema(tool.parameters, row) for tool in tools}
+        self.sent = [replace(tool, parameters=self.schemas[tool.name].sent) for tool in tools]
+
+    def are_of(self, tools: Sequence[ToolSchema]) -> bool:
+        return len(tools) == len(self._own) and all(map(is_, tools, self._own))
+
+
 class RemoteProvider:
     def __init__(self, protocol: Provider, row: Row) -> None:
         self._protocol = protocol
         self._row = row
+        self._last = _LegalTools((), row)  # most requests offer the very tools of the one before
 
     def loading(self) -> None:
         return None
@@ -39,13 +51,15 @@ class RemoteProvider:
         return replace(reply, message=replace(message, text=without_thinking(message.text)))
 
     def _legal(self, request: Request) -> tuple[Request, dict[str, LegalSchema]]:
-        schemas = {tool.name: legal_schema(tool.parameters, self._row) for tool in request.tools}
-        tools = [replace(tool, parameters=schemas[tool.name].sent) for tool in request.tools]
+        tools = self._last
+        if not tools.are_of(request.tools):
+            tools = self._last = _LegalTools(request.tools, self._row)
+        schemas = tools.schemas
         messages = [
             _renamed(each, schemas, LegalSchema.for_model) if isinstance(each, AssistantMessage) else each
             for each in with_user_turns(request.messages)
         ]
-        return replace(request, tools=tools, messages=messages), schemas
+        return replace(request, tools=list(tools.sent), messages=messages), schemas
 
 
 def _renamed(

@@ -11,5 +11,7 @@ class Pacer:
         self._queues: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def wait(self, key_name: str) -> None:
-        async with self._queues.setdefault(key_name, asyncio.Semaphore(AT_ONCE)):
+        if (queue := self._queues.get(key_name)) is None:
+            queue = self._queues[key_name] = asyncio.Semaphore(AT_ONCE)
+        async with queue:
             await asyncio.sleep(0)

@@ -14,7 +14,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from presetd.errors import ToolError
-from presetd.util.validation import Validator, time_left
+from presetd.util.validation import Validator, plainly_fits, time_left
 
 Schema = dict[str, Any]
 Shape = list[Schema]  # one way to satisfy a schema: every part holds, with one branch of each union
@@ -64,6 +64,8 @@ class Coercion:
         if not schemas:
             return value
         time_left()
+        if len(schemas) == 1 and plainly_fits(value, schemas[0]):
+            return value
         every = self._shapes(schemas)
         shapes = [shape for shape in every if _takes(shape, value)]
         if len(every) == 1 and shapes:

@@ -255,7 +255,8 @@ class Toolbox:
             # Not redacted: the registry only lists tools, and a redacted name couldn't be activated.
             secrets = in_results = Secrets(())
         try:
-            fixed = await without_blocking(partial(tool.own_arguments.values, context.variables), 0)
+            values = partial(tool.own_arguments.values, context.variables)
+            fixed = await without_blocking(values, 0) if tool.fixed else values()
             context = replace(context, fixed=dict.fromkeys(tool.fixed) | fixed, blank=in_results.blank)
             async with timed_call(context.run_id, tool.timeout_seconds):
                 result = await _attempt(tool, arguments | fixed, context)

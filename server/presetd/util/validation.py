@@ -136,6 +136,17 @@ def excerpt(text: str) -> str:
     return shown.encode(errors="replace").decode()
 
 
+def plainly_fits(value: Any, schema: Any) -> bool:
+    """The schema asks only for a type, and the value is a text, number or boolean of just that type."""
+    kind = _TYPES.get(type(value))
+    return (
+        bool(kind)
+        and isinstance(schema, dict)
+        and schema.get("type") == kind
+        and schema.keys() <= _TYPE_AND_NOTES
+    )
+
+
 def time_left() -> float:
     """Call it inside `checking`, at each step of a loop that may be long. It raises once the time is up."""
     allowance = _allowance.get()
@@ -152,10 +163,8 @@ def _bounded(dialect: Any) -> Any:
     def descend(self: Any, instance: Any, schema: Any, *args: Any, **kwargs: Any) -> Any:
         time_left()
         # Most values have only a type to fit, and jsonschema would build a validator for each.
-        if isinstance(schema, dict) and schema.keys() <= _TYPE_AND_NOTES:
-            kind = _TYPES.get(type(instance))
-            if kind and schema.get("type") == kind:
-                return iter(())
+        if plainly_fits(instance, schema):
+            return iter(())
         return descend_slowly(self, instance, schema, *args, **kwargs)
 
     def evolve(self: Any, schema: Any, _resolver: Any = None) -> Any:
