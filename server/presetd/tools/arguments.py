@@ -15,7 +15,7 @@ from presetd.config.settings import Finding
 from presetd.errors import ToolError
 from presetd.tools.coercion import Coercion
 from presetd.tools.metaschema import check_schema
-from presetd.util.validation import Validator, checking, excerpt
+from presetd.util.validation import Validator, checking, excerpt, plainly_fits
 
 if TYPE_CHECKING:
     from referencing._core import Resolver
@@ -24,6 +24,7 @@ ACTIVE_TOOLS = "_activeTools"
 _NEVER_FROM_A_MODEL = ("aiContextToolPrompt", ACTIVE_TOOLS)
 _BRANCHES = ("allOf", "anyOf", "oneOf")
 _MAX_REFERENCES = 100
+_PLAIN_OBJECT = {"type", "title", "description", "properties", "required", "additionalProperties"}
 
 
 class Arguments:
@@ -51,7 +52,7 @@ class Arguments:
     def parse(self, text: str) -> dict[str, Any]:
         """The arguments that the tool gets. Raises ToolError unless they fit its schema."""
         arguments = self._read(text)[1]
-        if faults := self._validator.faults(arguments):
+        if not self._plainly_fit(arguments) and (faults := self._validator.faults(arguments)):
             raise ToolError(f"The arguments don't fit the schema, so nothing ran. {'; '.join(faults)}")
         return arguments
 
@@ -79,8 +80,22 @@ class Arguments:
             value = {}
         if not isinstance(value, dict):
             raise ToolError(f"The arguments must be a JSON object, so nothing ran. You sent: {excerpt(text)}")
+        if self._plainly_fit(value):
+            return written, value
         with checking():
             return written, coercion.arguments(self._visible(value))
+
+    def _plainly_fit(self, arguments: dict[str, Any]) -> bool:
+        """Most calls have nothing to coerce or refuse, which is far quicker to see than to work out."""
+        schema = self.schema
+        required = schema.get("required", [])
+        return (
+            schema.keys() <= _PLAIN_OBJECT
+            and schema["type"] == "object"
+            and isinstance(required, list)
+            and all(name in arguments for name in required)
+            and all(plainly_fits(value, schema["properties"].get(name)) for name, value in arguments.items())
+        )
 
     def _visible(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Many services read `Owner` and `owner[]` as `owner`, so hiding `owner` hides them too."""
