@@ -23,9 +23,9 @@ from tests.support.provider import call, say
 SHORT_LEASE = """
 import os, signal
 from presetd.cli import main
-from presetd.store import postgres, postgres_lease
+from presetd.store import postgres
 
-postgres_lease.LEASE_SECONDS = 3
+postgres.lease.LEASE_SECONDS = 3
 append, fetch, place = postgres.PostgresStore.append, postgres.Pool.fetch, os.environ.get("PAUSE_AT")
 
 def pause(here):
