@@ -123,6 +123,8 @@ class PostgresStore(SqlStore):
 
 
 async def _stop(task: asyncio.Task[None]) -> None:
-    task.cancel()
+    # A cancel is lost if it meets a `wait_for` that is just ending, and the task would then loop for ever.
+    while task.cancel():
+        await asyncio.wait([task], timeout=1)
     with suppress(asyncio.CancelledError):
         await task
