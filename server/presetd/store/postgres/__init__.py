@@ -123,7 +123,7 @@ class PostgresStore(SqlStore):
 
 
 async def _stop(task: asyncio.Task[None]) -> None:
-    # A cancel is lost if it meets a `wait_for` that is just ending, and the task would then loop for ever.
+    # A library can swallow a cancel that meets the end of a query, and the task would then loop for ever.
     while task.cancel():
         await asyncio.wait([task], timeout=1)
     with suppress(asyncio.CancelledError):

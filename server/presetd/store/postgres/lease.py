@@ -44,7 +44,8 @@ class Lease:
             try:
                 # A connection that an outage has left dead must not use up the lease.
                 with failing_as("written"):
-                    await asyncio.wait_for(self.renew(), LEASE_SECONDS / 2)
+                    async with asyncio.timeout(LEASE_SECONDS / 2):
+                        await self.renew()
             except StoreError as error:
                 log.warning("This server can't renew its lease. %s", error)
 
